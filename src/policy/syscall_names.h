@@ -1,0 +1,9 @@
+/* System call numbers on this machine's own ABI. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The number; -ENOSYS for a call that only other architectures have; -ENOENT for an unknown name. */
+int syscall_number(const char *name);
+
+bool syscall_is_known(int number);
