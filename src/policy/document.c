@@ -75,6 +75,8 @@ static const char *find_slip(const char *line)
         return "a tab in the indentation; indent with spaces";
 
     const char *name = line + indent;
+    if (after_prefix(name, "```"))
+        return "a Markdown code fence; remove the ``` lines";
     const char *rest = name;
     while (isalpha((unsigned char)*rest) || *rest == '_')
         rest++;

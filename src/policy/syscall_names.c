@@ -36,6 +36,8 @@ int syscall_number(const char *name)
 
 bool syscall_is_known(int number)
 {
+    if (number > RECENT_CALLS[COUNT_OF(RECENT_CALLS) - 1].number)
+        return false;
     for (size_t i = 0; i < COUNT_OF(RECENT_CALLS); i++)
         if (number == RECENT_CALLS[i].number)
             return true;

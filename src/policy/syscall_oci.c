@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "base/json.h"
+#include "base/random.h"
 #include "policy/mistake.h"
 #include "policy/syscall_names.h"
 #include "policy/syscall_rules.h"
@@ -156,7 +157,8 @@ static int read_action(const json_t *object, const char *name, const char *errno
     if (number && actions[index] != SCMP_ACT_ERRNO(EPERM))
         return refuse(err, -EINVAL, "%s: only SCMP_ACT_ERRNO returns one; remove it", errno_name);
     if (number && (!json_is_integer(number) || code < 0 || code > ERRNO_MAX))
-        return refuse(err, -EINVAL, "%s: not an errno; write a number from 0 to %d", errno_name, ERRNO_MAX);
+        return refuse(err, -EINVAL, "%s: not an errno; write a whole number from 0 to %d, unquoted",
+                      errno_name, ERRNO_MAX);
     *ret_action = number ? SCMP_ACT_ERRNO((uint32_t)code) : actions[index];
     return 0;
 }
@@ -302,14 +304,19 @@ static int read_name(json_t *item, void *target, struct error *err)
     if (!json_is_string(item))
         return refuse(err, -EINVAL, "not a string; put the call's name in quotes");
 
+    const char *name = json_string_value(item);
+    if (!*name || name[strspn(name, ID_ALPHABET "_")])
+        return refuse(err, -EINVAL, "%s is not a call's name; use lower-case letters, digits and '_' alone",
+                      excerpt_of(name).text);
+
     struct syscall_rule rule = entry->rule;
-    rule.number = syscall_number(json_string_value(item));
+    rule.number = syscall_number(name);
     if (entry->applies && rule.number == -ENOENT &&
         syscall_action_is_stricter(rule.action, profile->default_action))
         return refuse(err, -EINVAL,
                       "%s is not a known system call, so it cannot be denied; check its spelling, or deny "
                       "by default",
-                      excerpt_of(json_string_value(item)).text);
+                      excerpt_of(name).text);
     if (!entry->applies || rule.number < 0)
         return 0;
 

@@ -15,6 +15,8 @@ enum {
     RULES_MAX = 4096,
     PROGRAM_LENGTH_MAX = BPF_MAXINSNS - 96, /* the launcher adds instructions of its own */
     JUMP_MAX = UINT8_MAX,
+    LOAD = BPF_LD | BPF_W | BPF_ABS,
+    RETURN = BPF_RET | BPF_K,
 };
 
 /* How a test from libseccomp ends, until it is linked. */
@@ -34,6 +36,16 @@ struct outcome {
     bool tested;
     uint32_t action;
     size_t label;
+};
+
+/* A program from libseccomp for rules that share one call and one action. */
+struct test {
+    const struct sock_filter *code;
+    size_t length;
+    struct outcome *linked; /* for each instruction, once it has been emitted */
+    uint32_t number;
+    uint32_t action;
+    struct outcome otherwise;
 };
 
 struct range {
@@ -75,7 +87,7 @@ static struct sock_filter leading_to(const struct assembler *assembler, struct o
 {
     if (outcome.tested)
         return (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(outcome.label - assembler->start));
-    return (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, outcome.action);
+    return (struct sock_filter)BPF_STMT(RETURN, outcome.action);
 }
 
 /* A label for the outcome that a conditional jump can still reach after one more instruction. */
@@ -85,7 +97,7 @@ static size_t near_label(struct assembler *assembler, struct outcome outcome)
     if (outcome.tested && outcome.label < horizon)
         return outcome.label;
     for (size_t i = assembler->start; !outcome.tested && i < horizon && i < PROGRAM_LENGTH_MAX; i++)
-        if (assembler->code[i].code == (BPF_RET | BPF_K) && assembler->code[i].k == outcome.action)
+        if (assembler->code[i].code == RETURN && assembler->code[i].k == outcome.action)
             return i;
     return emit(assembler, leading_to(assembler, outcome));
 }
@@ -101,10 +113,13 @@ static struct outcome emit_branch(struct assembler *assembler, uint16_t comparis
     return (struct outcome){.tested = true, .label = emit(assembler, jump)};
 }
 
-static struct outcome emit_load(struct assembler *assembler, uint32_t offset)
+static struct outcome emit_statement(struct assembler *assembler, uint16_t code, uint32_t operand,
+                                     struct outcome next)
 {
-    struct sock_filter load = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset);
-    return (struct outcome){.tested = true, .label = emit(assembler, load)};
+    if (!next.tested || next.label != assembler->start)
+        emit(assembler, leading_to(assembler, next));
+    struct sock_filter statement = BPF_STMT(code, operand);
+    return (struct outcome){.tested = true, .label = emit(assembler, statement)};
 }
 
 static void release_context(scmp_filter_ctx *context)
@@ -133,31 +148,88 @@ static int export_test(const struct syscall_rule *const *rules, size_t count, st
         return r;
     if (lseek(fd, 0, SEEK_SET) < 0)
         return negative_errno();
-    r = read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), test);
-    if (r < 0)
-        return r;
-    return test->length > 0 && test->length % sizeof(struct sock_filter) == 0 ? 0 : -EIO;
+    return read_all(fd, BPF_MAXINSNS * sizeof(struct sock_filter), test);
+}
+
+/* Follows a test from `index` while the accumulator holds a known value, up to the next load or return. */
+static size_t skip_decided(const struct test *test, size_t index, uint32_t value)
+{
+    for (; index < test->length; index++) {
+        struct sock_filter at = test->code[index];
+        if (at.code == (BPF_JMP | BPF_JA))
+            index += at.k;
+        else if (at.code == (BPF_JMP | BPF_JEQ | BPF_K))
+            index += value == at.k ? at.jt : at.jf;
+        else if (at.code == (BPF_JMP | BPF_JGE | BPF_K))
+            index += value >= at.k ? at.jt : at.jf;
+        else if (at.code == (BPF_ALU | BPF_AND | BPF_K))
+            value &= at.k;
+        else
+            return at.code == LOAD || at.code == RETURN ? index : test->length;
+    }
+    return index;
+}
+
+/* Emits what can be reached from `index`, less the checks whose result is known here: of the architecture,
+ * of the call's number, and of a half of an argument that is masked away. */
+static struct outcome link_test(struct assembler *assembler, struct test *test, size_t index)
+{
+    if (index >= test->length && !assembler->failure)
+        assembler->failure = -EPROTO;
+    if (assembler->failure)
+        return test->otherwise;
+    if (test->linked[index].tested)
+        return test->linked[index];
+
+    struct sock_filter at = test->code[index];
+    size_t next = index + 1;
+    bool masked_away = next < test->length && test->code[next].code == (BPF_ALU | BPF_AND | BPF_K) &&
+                       test->code[next].k == 0;
+    struct outcome outcome;
+    if (at.code == RETURN) {
+        outcome = at.k == TEST_UNMATCHED
+                      ? test->otherwise
+                      : (struct outcome){.action = at.k == TEST_MATCHED ? test->action : at.k};
+    } else if (at.code == LOAD && at.k == offsetof(struct seccomp_data, arch)) {
+        outcome = link_test(assembler, test, skip_decided(test, next, seccomp_arch_native()));
+    } else if (at.code == LOAD && at.k == offsetof(struct seccomp_data, nr)) {
+        outcome = link_test(assembler, test, skip_decided(test, next, test->number));
+    } else if (at.code == LOAD && masked_away) {
+        outcome = link_test(assembler, test, skip_decided(test, next, 0));
+    } else if (at.code == (BPF_JMP | BPF_JA)) {
+        outcome = link_test(assembler, test, next + at.k);
+    } else if (BPF_CLASS(at.code) == BPF_JMP) {
+        struct outcome if_false = link_test(assembler, test, next + at.jf);
+        struct outcome if_true = link_test(assembler, test, next + at.jt);
+        outcome = emit_branch(assembler, at.code, at.k, if_true, if_false);
+    } else {
+        outcome = emit_statement(assembler, at.code, at.k, link_test(assembler, test, next));
+    }
+    test->linked[index] = outcome;
+    return outcome;
 }
 
 /* Takes the rules' common action if any of them matches. */
 static struct outcome emit_test(struct assembler *assembler, const struct syscall_rule *const *rules,
                                 size_t count, struct outcome otherwise)
 {
-    autofree_buffer struct buffer test = {0};
+    autofree_buffer struct buffer code = {0};
     if (!assembler->failure)
-        assembler->failure = export_test(rules, count, &test);
+        assembler->failure = export_test(rules, count, &code);
 
-    for (size_t end = test.length; end > 0 && !assembler->failure; end -= sizeof(struct sock_filter)) {
-        struct sock_filter instruction;
-        memcpy(&instruction, test.data + end - sizeof(instruction), sizeof(instruction));
-        bool returns = instruction.code == (BPF_RET | BPF_K);
-        if (returns && instruction.k == TEST_MATCHED)
-            instruction.k = rules[0]->action;
-        else if (returns && instruction.k == TEST_UNMATCHED)
-            instruction = leading_to(assembler, otherwise);
-        emit(assembler, instruction);
-    }
-    return (struct outcome){.tested = true, .label = assembler->start};
+    size_t length = code.length / sizeof(struct sock_filter);
+    autofree struct outcome *linked = calloc(length + 1, sizeof(*linked));
+    if (!linked)
+        assembler->failure = -ENOMEM;
+    struct test test = {
+        .code = (const void *)code.data,
+        .length = length,
+        .linked = linked,
+        .number = (uint32_t)rules[0]->number,
+        .action = rules[0]->action,
+        .otherwise = otherwise,
+    };
+    return link_test(assembler, &test, 0);
 }
 
 /* Rules that differ only in the values that they look for cannot partly overlap. */
@@ -233,13 +305,11 @@ static void emit_program(struct assembler *assembler, const struct syscall_rules
             ranges[range_count++] = (struct range){.first = (uint32_t)number, .outcome = outcome};
     }
 
-    /* Each load falls through to the branch that was emitted just before it. */
-    struct outcome native = emit_search(assembler, ranges, range_count);
-    if (native.tested)
-        native = emit_load(assembler, offsetof(struct seccomp_data, nr));
+    struct outcome search = emit_search(assembler, ranges, range_count);
+    struct outcome native = emit_statement(assembler, LOAD, offsetof(struct seccomp_data, nr), search);
     struct outcome foreign = {.action = SCMP_ACT_KILL_PROCESS};
-    emit_branch(assembler, BPF_JEQ, seccomp_arch_native(), native, foreign);
-    emit_load(assembler, offsetof(struct seccomp_data, arch));
+    struct outcome by_arch = emit_branch(assembler, BPF_JEQ, seccomp_arch_native(), native, foreign);
+    emit_statement(assembler, LOAD, offsetof(struct seccomp_data, arch), by_arch);
 }
 
 int syscall_rules_compile(const struct syscall_rules *rules, struct buffer *program, struct error *err)

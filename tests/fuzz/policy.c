@@ -1,0 +1,28 @@
+#include "policy/policy.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static bool at_most(const struct limits *a, const struct limits *b)
+{
+    return a->millicpus <= b->millicpus && a->processes <= b->processes &&
+           a->memory_bytes <= b->memory_bytes && a->disk_bytes <= b->disk_bytes &&
+           a->lifetime_ms <= b->lifetime_ms;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct policy policy;
+    struct error err;
+    if (policy_parse("p.yaml", data, size, &policy, &err) < 0) {
+        if (!after_prefix(err.message, "p.yaml:") || !strstr(err.message, "; ") ||
+            strpbrk(err.message, "\n\x1b"))
+            abort();
+        return 0;
+    }
+    if (!at_most(&LIMITS_MIN, &policy.limits) || !at_most(&policy.limits, &LIMITS_MAX))
+        abort();
+    for (size_t i = 0; i < policy.image_count; i++)
+        if (!is_valid_name(policy.images[i]))
+            abort();
+    return 0;
+}

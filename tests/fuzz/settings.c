@@ -1,0 +1,20 @@
+#include "policy/settings.h"
+
+#include "base/text.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct settings settings;
+    struct error err;
+    if (settings_parse("berm.yaml", data, size, &settings, &err) < 0) {
+        if (!after_prefix(err.message, "berm.yaml:"))
+            abort();
+        return 0;
+    }
+    sa_family_t family = settings.listen.socket_address.ss_family;
+    if (family != AF_INET && family != AF_INET6)
+        abort();
+    return 0;
+}

@@ -1,0 +1,108 @@
+#include "policy/settings.h"
+
+#include <netdb.h>
+
+#include "base/text.h"
+#include "support.h"
+
+static void assert_address(const struct listen_address *address, const char *host, const char *port)
+{
+    char found_host[64];
+    char found_port[8];
+    assert_int_equal(getnameinfo((const struct sockaddr *)&address->socket_address, address->size, found_host,
+                                 sizeof(found_host), found_port, sizeof(found_port),
+                                 NI_NUMERICHOST | NI_NUMERICSERV),
+                     0);
+    assert_string_equal(found_host, host);
+    assert_string_equal(found_port, port);
+}
+
+static void the_default_is_loopback(void **state)
+{
+    struct settings settings = settings_default();
+    assert_address(&settings.listen, "127.0.0.1", "7411");
+    assert_int_equal(settings.min_free_disk_bytes, GIB);
+}
+
+static void an_address_needs_a_host_and_a_port(void **state)
+{
+    static const char *const good[][3] = {
+        {"0.0.0.0:65535", "0.0.0.0", "65535"},
+        {"LocalHost:0", "127.0.0.1", "0"},
+        {"[::1]:80", "::1", "80"},
+    };
+    static const char *const bad[] = {
+        "",
+        "7411",
+        ":7411",
+        "127.0.0.1",
+        "127.0.0.1:",
+        "127.0.0.1:65536",
+        "127.1:80",
+        "::1:80",
+        "[::1]",
+        "[:80",
+        "[]:80",
+        "[127.0.0.1]:80",
+        "[localhost]:80",
+        "example.com:80",
+        "http://127.0.0.1:80",
+    };
+    struct listen_address address;
+    struct error err;
+    for (size_t i = 0; i < COUNT_OF(good); i++) {
+        assert_succeeded(listen_address_parse(good[i][0], &address, &err), &err);
+        assert_address(&address, good[i][1], good[i][2]);
+    }
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_int_equal(listen_address_parse(bad[i], &address, &err), -EINVAL);
+        assert_mentions(&err, "such as 127.0.0.1:7411");
+    }
+}
+
+static void each_field_is_read(void **state)
+{
+    const char *text = "version: 1\nlisten: \"[::1]:9000\"\nmin_free_disk: 0\n";
+    struct settings settings;
+    struct error err;
+    assert_succeeded(settings_parse("berm.yaml", text, strlen(text), &settings, &err), &err);
+    assert_address(&settings.listen, "::1", "9000");
+    assert_int_equal(settings.min_free_disk_bytes, 0);
+}
+
+static void mistakes_and_unenforced_fields_are_refused(void **state)
+{
+    static const char *const mistakes[][2] = {
+        {"listen: 7411", "listen: \"7411\" lacks"},
+        {"listen: [::1]:7411", "put the address in quotes"},
+        {"min-free-disk: 1G", "did you mean min_free_disk?"},
+        {"min_free_disk: 10", "lacks a unit"},
+        {"tls: {}", "not enforced"},
+        {"prices: {}", "not enforced"},
+        {"runtimes: {}", "not enforced"},
+        {"mount_roots: []", "not enforced"},
+        {"upstream: {}", "not enforced"},
+        {"microvm: {}", "not enforced"},
+        {"pools: []", "not enforced"},
+    };
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
+        char text[64];
+        format_string(text, sizeof(text), "version: 1\n%s\n", mistakes[i][0]);
+        struct settings settings;
+        struct error err;
+        assert_int_equal(settings_parse("berm.yaml", text, strlen(text), &settings, &err), -EINVAL);
+        assert_mentions(&err, "berm.yaml:2: ");
+        assert_mentions(&err, mistakes[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_default_is_loopback),
+        cmocka_unit_test(an_address_needs_a_host_and_a_port),
+        cmocka_unit_test(each_field_is_read),
+        cmocka_unit_test(mistakes_and_unenforced_fields_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
