@@ -3,7 +3,9 @@
  * Lifetime: an exchange is valid from the call of its `http_request_handler` until its `on_close` returns.
  * Callbacks run only from the loop, never from within an http_* call, so a caller need not expect its state
  * to change under it. Once the reply is complete or aborted, further reply calls do nothing and only
- * `on_close` is still to come. */
+ * `on_close` is still to come. It comes when the reply has gone out or the connection has closed.
+ *
+ * A peer that closes its sending side is taken to have left: a reply that is still pending is aborted. */
 #pragma once
 
 #include <event2/event.h>
@@ -99,7 +101,7 @@ bool http_reply_congested(const struct http_exchange *exchange);
 void http_abort(struct http_exchange *exchange);
 
 /* Calls `on_close` once, when the exchange's connection closes, unless http_connection_unwatch() came first.
- * Returns NULL if the connection has a watcher already. */
+ * Returns NULL if the connection has a watcher already. A watched connection never counts as idle. */
 struct http_connection *http_connection_watch(struct http_exchange *exchange, void (*on_close)(void *owner),
                                               void *owner);
 void http_connection_unwatch(struct http_connection *connection);
