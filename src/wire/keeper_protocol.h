@@ -62,6 +62,7 @@ enum keeper_message_type {
     KEEPER_USAGE = 7,  /* `value` repeats the request's */
     KEEPER_ENDED = 8,  /* every process is gone; `value` is an enum keeper_ending */
     KEEPER_CLEANED = 9,
+    KEEPER_NO_USAGE = 10, /* in place of KEEPER_USAGE, if it could not be measured */
 };
 
 /* Unless it was asked for, an ending is also left in ENDINGS_DIRECTORY for a server that was not there to
