@@ -1,0 +1,98 @@
+#include "cli/outcome.h"
+
+#include "base/clock.h"
+#include "cli/print.h"
+
+struct outcome outcome_begin(bool json)
+{
+    return (struct outcome){.status = STATUS_BERM_FAILED, .json = json, .started_ms = clock_boot_ms()};
+}
+
+void outcome_set_tier(struct outcome *outcome, const json_t *sandbox)
+{
+    const char *tier = json_string_member(sandbox, "tier");
+    copy_string(outcome->tier, sizeof(outcome->tier), tier ? tier : "");
+}
+
+static int status_for_reason(const char *code)
+{
+    static const struct {
+        const char *code;
+        int status;
+    } statuses[] = {
+        {"timeout", STATUS_TIME_LIMIT},
+        {"lifetime", STATUS_TIME_LIMIT},
+        {"command_timeout", STATUS_TIME_LIMIT},
+        {"memory_limit", STATUS_CEILING},
+        {"process_limit", STATUS_CEILING},
+        {"disk_limit", STATUS_CEILING},
+        {"killed", STATUS_CEILING},
+    };
+    for (size_t i = 0; code && i < COUNT_OF(statuses); i++)
+        if (string_equal(code, statuses[i].code))
+            return statuses[i].status;
+    return STATUS_BERM_FAILED;
+}
+
+/* The member if it is an integer in the range, else -1. */
+static int member_within(const json_t *object, const char *name, int min, int max)
+{
+    const json_t *member = json_object_get(object, name);
+    json_int_t value = json_integer_value(member);
+    return json_is_integer(member) && value >= min && value <= max ? (int)value : -1;
+}
+
+void outcome_set_end(struct outcome *outcome, const json_t *end)
+{
+    int signal = member_within(end, "signal", 1, 127);
+    int status = signal > 0 ? STATUS_SIGNAL_BASE + signal : member_within(end, "exit_code", 0, 255);
+    json_t *reason = json_object_get(end, "reason");
+    if (json_is_object(reason)) {
+        json_decref(outcome->reason);
+        outcome->reason = json_incref(reason);
+        outcome->status = status == 0 ? 0 : status_for_reason(json_string_member(reason, "code"));
+    } else if (status >= 0) {
+        outcome->status = status;
+    } else {
+        outcome_set_failure(outcome, NULL, "the server did not say how the command ended", NULL);
+    }
+}
+
+void outcome_set_failure(struct outcome *outcome, const char *code, const char *message, const json_t *cause)
+{
+    if (!code || !*code)
+        code = "client_error";
+    outcome->status = string_equal(code, "command_not_found") ? STATUS_NOT_FOUND
+                      : string_equal(code, "not_executable")  ? STATUS_NOT_EXECUTABLE
+                                                              : STATUS_BERM_FAILED;
+    json_decref(outcome->reason);
+    outcome->reason = json_pack("{so ss? ss? so}", "code", json_lossy_string(code), "rule",
+                                json_string_member(cause, "rule"), "limit",
+                                json_string_member(cause, "limit"), "message", json_lossy_string(message));
+}
+
+static int print_object(const struct outcome *outcome, struct error *err)
+{
+    autojson json_t *object = json_pack(
+        "{si so so sO? so? sI sn}", "exit_code", outcome->status, "stdout",
+        capture_to_json(&outcome->stdout_capture), "stderr", capture_to_json(&outcome->stderr_capture),
+        "reason", outcome->reason, "tier", outcome->tier[0] ? json_lossy_string(outcome->tier) : NULL,
+        "duration_ms", (json_int_t)(clock_boot_ms() - outcome->started_ms), "cost_usd");
+    return print_json(object, err);
+}
+
+int outcome_finish(struct outcome *outcome)
+{
+    struct error err;
+    const char *message = json_string_member(outcome->reason, "message");
+    if (!outcome->json && message)
+        complain("%s", message);
+    if (outcome->json && print_object(outcome, &err) < 0) {
+        complain("%s", err.message);
+        outcome->status = STATUS_BERM_FAILED;
+    }
+    json_decref(move_pointer(outcome->reason));
+    capture_free(&outcome->stdout_capture);
+    capture_free(&outcome->stderr_capture);
+    return outcome->status;
+}
