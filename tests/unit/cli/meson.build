@@ -1,0 +1,7 @@
+foreach name : ['arguments', 'stream', 'unpack']
+  unit_tests += {'cli/test_' + name: [cli]}
+endforeach
+
+foreach name : ['cli_arguments', 'cli_entries', 'cli_stream']
+  fuzz_targets += {name: [cli]}
+endforeach
