@@ -246,7 +246,9 @@ static void test_congestion_ends_with_a_drain(void **state)
     assert_false(http_reply_congested(rig.held));
 
     autofree_buffer struct buffer filler = {0};
-    append_filler(&filler, 8000000);
+    /* Little enough that the kernel would take it all, if it were allowed to. */
+    append_filler(&filler, 1000000);
+    assert_int_equal(setsockopt(peer->fd, SOL_SOCKET, SO_RCVBUF, &(int){65536}, sizeof(int)), 0);
     http_reply_write(rig.held, filler.data, filler.length);
     run_for(30);
     assert_true(http_reply_congested(rig.held));

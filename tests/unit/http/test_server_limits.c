@@ -17,6 +17,7 @@ static void test_bad_heads_are_refused(void **state)
 {
     rig_start(&ROOMY);
     expect_refusal(connect_peer("\x16\x03\x01"), 400, "control character");
+    expect_refusal(connect_peer(POST("/", "A: b\r\n c")), 400, "folded lines");
     expect_refusal(connect_peer(POST("/", "Transfer-Encoding: gzip")), 501, "chunked");
     struct peer *peer = connect_peer("GET /");
     append_filler(&peer->unsent, 100000);
