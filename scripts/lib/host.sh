@@ -32,10 +32,14 @@ any_installed() {
     [[ $(dpkg-query -W -f '<${db:Status-Status}>' "$@" 2>/dev/null) == *'<installed>'* ]]
 }
 
+is_available() {
+    [[ $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]
+}
+
 first_available() {
     local package
     for package; do
-        if [[ $(LC_ALL=C apt-cache policy "$package") == *'Candidate: '[0-9]* ]]; then
+        if is_available "$package"; then
             echo "$package"
             return
         fi

@@ -4,9 +4,8 @@
 : "${checkout:?}" "${cache:?}"
 tools=$cache/test
 
-# clang-format's output changes between releases, so prefer the one that the code was formatted with.
 test_packages=(
-    clang 'clang-format-14|clang-format' clang-tidy libclang-rt-dev libcmocka-dev shellcheck
+    clang clang-tidy libclang-rt-dev libcmocka-dev shellcheck
     curl git iproute2 procps python3-venv kmod cpio systemd xz-utils
 )
 case $(uname -m) in
@@ -28,6 +27,18 @@ refresh() {
 fetch_venv() {
     /usr/bin/python3 -m venv "$tools/venv"
     "$tools/venv/bin/pip" install --quiet --upgrade -r "$checkout/tests/requirements.txt"
+}
+
+# clang-format's output changes between releases. Debian 13 lacks 14, so there it comes from PyPI.
+provide_clang_format() {
+    [[ ! -x $tools/clang-format ]] || return 0
+    if is_available clang-format-14; then
+        install_packages clang-format-14
+        ln -sfn /usr/bin/clang-format-14 "$tools/clang-format"
+    else
+        "$tools/venv/bin/pip" install --quiet 'clang-format==14.0.6'
+        ln -sfn venv/bin/clang-format "$tools/clang-format"
+    fi
 }
 
 is_recent_node() {
@@ -101,6 +112,7 @@ provide_tools() {
     flock "$lock"
     install_packages "${test_packages[@]}"
     refresh venv "$checkout/tests/requirements.txt"
+    provide_clang_format
     if $1; then
         create_accounts
         provide_node
