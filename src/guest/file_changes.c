@@ -18,7 +18,6 @@ int operation_stat(struct channel *channel, struct reader *arguments, struct err
     return r < 0 ? r : describe_file(call.path, NULL, &channel->result, err);
 }
 
-/* With a mode or a time, the request is for a directory in that state, whether or not it exists. */
 int operation_make_directory(struct channel *channel, struct reader *arguments, struct error *err)
 {
     ACTING_SCOPE;
@@ -26,12 +25,12 @@ int operation_make_directory(struct channel *channel, struct reader *arguments, 
     int r = file_call_read(arguments, &call, err);
     uint32_t mode = get_u32(arguments);
     uint64_t mtime = get_u64(arguments);
+    bool may_exist = get_u8(arguments);
     if (r < 0 || (r = check_arguments(arguments, err)) < 0 || (r = file_call_enter(&call, err)) < 0)
         return r;
 
     struct stat status;
-    if (mode == MODE_UNSET && mtime == MTIME_UNSET && stat(call.path, &status) == 0 &&
-        S_ISDIR(status.st_mode))
+    if (!may_exist && stat(call.path, &status) == 0 && S_ISDIR(status.st_mode))
         return refuse(err, -EEXIST, "directory '%s' already exists", call.path);
     r = make_directories(call.path, err);
     if (r < 0)

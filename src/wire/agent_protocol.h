@@ -42,7 +42,7 @@ enum agent_operation {
 
     /* Each of these starts with a user and a path. */
     AGENT_STAT = 8,           /* => entry */
-    AGENT_MAKE_DIRECTORY = 9, /* u32 mode or MODE_UNSET, u64 mtime or MTIME_UNSET => entry */
+    AGENT_MAKE_DIRECTORY = 9, /* u32 mode or MODE_UNSET, u64 mtime or MTIME_UNSET, u8 may exist => entry */
     AGENT_MAKE_SYMLINK = 10,  /* target */
     AGENT_MOVE = 11,          /* destination => entry */
     AGENT_REMOVE = 12,

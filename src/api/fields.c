@@ -1,0 +1,119 @@
+#include "api/fields.h"
+
+#include <inttypes.h>
+
+static json_t *member(const json_t *object, const char *name)
+{
+    json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+int field_string(const json_t *object, const char *name, const char **ret_value, struct error *err)
+{
+    const json_t *value = member(object, name);
+    if (value && !json_is_string(value))
+        return refuse(err, -EINVAL, "'%s' must be a string", name);
+    if (value)
+        *ret_value = json_string_value(value);
+    return 0;
+}
+
+int field_bool(const json_t *object, const char *name, bool *ret_value, struct error *err)
+{
+    const json_t *value = member(object, name);
+    if (value && !json_is_boolean(value))
+        return refuse(err, -EINVAL, "'%s' must be true or false", name);
+    if (value)
+        *ret_value = json_is_true(value);
+    return 0;
+}
+
+int field_object(const json_t *object, const char *name, json_t **ret_value, struct error *err)
+{
+    json_t *value = member(object, name);
+    if (value && !json_is_object(value))
+        return refuse(err, -EINVAL, "'%s' must be an object", name);
+    if (value)
+        *ret_value = value;
+    return 0;
+}
+
+static bool to_integer(const json_t *value, int64_t *ret_number)
+{
+    if (json_is_integer(value)) {
+        *ret_number = json_integer_value(value);
+        return true;
+    }
+    if (json_is_real(value)) {
+        double real = json_real_value(value);
+        *ret_number = real > -1e15 && real < 1e15 ? (int64_t)real : 0;
+        return (double)*ret_number == real;
+    }
+    const char *text = json_string_value(value);
+    uint64_t magnitude;
+    if (!text || parse_unsigned(text + (*text == '-'), INT64_MAX, &magnitude) < 0)
+        return false;
+    *ret_number = *text == '-' ? -(int64_t)magnitude : (int64_t)magnitude;
+    return true;
+}
+
+int field_integer(const json_t *object, const char *name, int64_t min, int64_t max, int64_t *ret_value,
+                  struct error *err)
+{
+    const json_t *value = member(object, name);
+    int64_t number;
+    if (!value)
+        return 0;
+    if (!to_integer(value, &number) || number < min || number > max)
+        return refuse(err, -EINVAL, "'%s' must be a whole number from %" PRId64 " to %" PRId64, name, min,
+                      max);
+    *ret_value = number;
+    return 0;
+}
+
+int refuse_unknown_fields(json_t *object, const char *const *known, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value) {
+        const char *const *candidate = known;
+        while (*candidate && !string_equal(*candidate, name))
+            candidate++;
+        if (!*candidate)
+            return refuse(err, -EINVAL, "the field '%.100s' is unknown", name);
+    }
+    return 0;
+}
+
+const char *query_string(const struct call *call, const char *name, const char *fallback)
+{
+    const char *value = json_string_member(call->query, name);
+    return value ? value : fallback;
+}
+
+int query_flag(const struct call *call, const char *name, bool *ret_value, struct error *err)
+{
+    const char *value = query_string(call, name, NULL);
+    if (value && !string_equal(value, "true") && !string_equal(value, "false"))
+        return refuse(err, -EINVAL, "'%s' must be true or false", name);
+    if (value)
+        *ret_value = string_equal(value, "true");
+    return 0;
+}
+
+int parse_json_object(const uint8_t *text, size_t size, json_t **ret_object, struct error *err)
+{
+    json_error_t problem = {0};
+    autojson json_t *value =
+        size ? json_loadb((const char *)text, size, JSON_REJECT_DUPLICATES, &problem) : json_object();
+    if (!value && json_error_code(&problem) == json_error_null_character)
+        return refuse(err, -EINVAL,
+                      "the request holds a NUL character, which no command, path or variable can");
+    if (!value)
+        return refuse(err, -EINVAL, "the request is not valid JSON: %s, at byte %d", problem.text,
+                      problem.position);
+    if (!json_is_object(value))
+        return refuse(err, -EINVAL, "the request must be a JSON object");
+    *ret_object = move_pointer(value);
+    return 0;
+}
