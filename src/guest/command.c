@@ -228,13 +228,16 @@ static void read_reports(struct command *command)
             return;
         if (size <= 0) {
             close_fd(&command->reports.fd);
-            if (command->state == COMMAND_STARTING)
+            if (command->state == COMMAND_STARTING && command->pid)
+                command->state = COMMAND_RUNNING;
+            else if (command->state == COMMAND_STARTING)
                 fail_to_start(command, -EIO, &(struct error){"the command was killed as it started"});
+        } else if (command->state == COMMAND_STARTING && report.event == REAPER_FORKED) {
+            command->pid = report.value;
         } else if (command->state == COMMAND_STARTING && report.event == REAPER_FAILED) {
             fail_to_start(command, report.value, &report.failure);
         } else if (command->state == COMMAND_STARTING && report.event == REAPER_STARTED) {
             command->state = COMMAND_RUNNING;
-            command->pid = report.value;
         } else if (command->state == COMMAND_RUNNING && report.event == REAPER_EXITED) {
             begin_draining(command, report.value);
         }
@@ -245,9 +248,10 @@ void commands_child_exited(pid_t pid, int wait_status)
 {
     struct command *command;
     TAILQ_FOREACH (command, &commands, link) {
+        if (command->reaper == pid || command->state == COMMAND_STARTING)
+            read_reports(command);
         if (command->reaper == pid) {
             command->reaper = 0;
-            read_reports(command);
             /* The reaper was killed between reaping the command and saying so. */
             if (command->state == COMMAND_RUNNING && kill(command->pid, 0) < 0)
                 begin_draining(command, SIGKILL);

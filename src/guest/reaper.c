@@ -58,6 +58,7 @@ static int fork_command(const struct spawn_plan *plan, int socket, struct error 
     if (leader < 0)
         return fail(err, leader == -EAGAIN ? -AGENT_OUT_OF_PROCESSES : leader, "start a process");
     if (leader == 0) {
+        report(socket, REAPER_FORKED, getpid(), NULL);
         report(socket, REAPER_FAILED, spawn_exec(plan, err), err);
         _exit(127);
     }

@@ -135,7 +135,8 @@ static int run_init(struct container *container, struct init_plan plan, struct e
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(err, "open a pipe for the agent's diagnostics");
     container->box.diagnostics = ends[0];
-    autoclose int diagnostics = plan.diagnostics = ends[1];
+    autoclose int diagnostics = ends[1];
+    plan.diagnostics = diagnostics;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, "connect to the sandbox's first process");
     autoclose int ours = ends[0];
