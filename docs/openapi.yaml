@@ -165,6 +165,11 @@ paths:
     delete:
       operationId: killSandbox
       summary: End a sandbox
+      parameters:
+        - name: finished
+          in: query
+          description: Its work is done. The stored reason is then `finished`, not `killed`.
+          schema: {type: boolean, default: false}
       responses:
         "204": {description: Its processes are gone.}
         "410": {$ref: "#/components/responses/Error", description: It had ended already.}
@@ -337,7 +342,7 @@ paths:
         "200":
           description: One entry on each line.
           content:
-            application/x-ndjson:
+            application/jsonl:
               schema: {$ref: "#/components/schemas/Entry"}
         default: {$ref: "#/components/responses/Error"}
 

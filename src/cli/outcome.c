@@ -27,6 +27,7 @@ static int status_for_reason(const char *code)
         {"process_limit", STATUS_CEILING},
         {"disk_limit", STATUS_CEILING},
         {"killed", STATUS_CEILING},
+        {"finished", STATUS_CEILING},
     };
     for (size_t i = 0; code && i < COUNT_OF(statuses); i++)
         if (string_equal(code, statuses[i].code))

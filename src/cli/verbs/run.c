@@ -28,7 +28,7 @@ static int run(const struct options *options, struct error *err)
         outcome_set_failure(&outcome, api.error_code, err->message, api.reason);
     }
     if (id)
-        provision_discard(&api, id);
+        provision_discard(&api, id, r >= 0);
     return outcome_finish(&outcome);
 }
 
