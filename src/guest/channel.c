@@ -1,5 +1,7 @@
 #include "guest/channel.h"
 
+#include <sys/vfs.h>
+
 #include "guest/loop.h"
 #include "wire/stream.h"
 
@@ -86,8 +88,18 @@ static void send_failure(uint32_t id, int code, const char *message, bool after_
                                                            payload.length);
 }
 
+/* The server lays ENOSPC at the disk limit's door, but /dev/shm and a file's attributes run out too. */
+static bool disk_has_room(void)
+{
+    struct statfs disk;
+    return statfs("/", &disk) == 0 && disk.f_bavail * (uint64_t)disk.f_bsize >= DISK_FULL_BELOW &&
+           disk.f_ffree > 0;
+}
+
 static void finish(struct channel *channel, int outcome, struct error *err)
 {
+    if (outcome == -ENOSPC && disk_has_room())
+        outcome = -EFBIG;
     autofree_buffer struct buffer payload = {0};
     put_u32(&payload, 0);
     buffer_append(&payload, channel->result.data, channel->result.length);

@@ -2,9 +2,9 @@
 
 #include <sys/param.h>
 
+#include "wire/agent_protocol.h"
+
 enum {
-    /* ext4 turns a write away a little before the last block is gone. */
-    DISK_FULL_BELOW = 1 << 20,
     REPORT_INTERVAL_MS = 10000,
     THROTTLE_REPORT_INTERVAL_MS = 600000,
     /* Fewer throttled periods than this are a burst, not a workload that is being held back. */

@@ -99,6 +99,8 @@ static int set_limits(const struct cgroup *cgroup, const struct limits *limits, 
         {"memory.limit_in_bytes", memory + AGENT_MEMORY_ALLOWANCE, CONTROLLER_MEMORY, false},
         {"memory.memsw.limit_in_bytes", memory + AGENT_MEMORY_ALLOWANCE, CONTROLLER_MEMORY, true},
         {"work/memory.limit_in_bytes", memory, CONTROLLER_MEMORY, false},
+        /* Version 1 counts TCP buffers apart from all other memory, and only when they have a limit. */
+        {"work/memory.kmem.tcp.limit_in_bytes", memory / 4, CONTROLLER_MEMORY, false},
         {"work/memory.swappiness", 0, CONTROLLER_MEMORY, false},
         {"cpu.cfs_quota_us", quota_us, CONTROLLER_CPU, false},
         {"work/cpu.cfs_quota_us", quota_us, CONTROLLER_CPU, false},

@@ -9,7 +9,11 @@
 
 enum {
     /* Another start may take the free device first. */
-    LOOP_ATTEMPTS = 1000
+    LOOP_ATTEMPTS = 1000,
+    /* A page fault reads this far around itself. With the megabytes that newer kernels choose, a workload at
+     * its memory limit evicts and rereads its own code for many seconds before it is killed. The file beneath
+     * has a read-ahead of its own. */
+    READ_AHEAD_SECTORS = 256,
 };
 
 static int attach_loop(int file, bool read_only, char *ret_path, size_t path_size, struct error *err)
@@ -27,7 +31,8 @@ static int attach_loop(int file, bool read_only, char *ret_path, size_t path_siz
         format_string(ret_path, path_size, "/dev/loop%d", number);
         autoclose int device = open(ret_path, O_RDWR | O_CLOEXEC);
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0)
-            return move_fd(&device);
+            return ioctl(device, BLKRASET, READ_AHEAD_SECTORS) < 0 ? fail_errno(err, "set up %s", ret_path)
+                                                                   : move_fd(&device);
         if (errno != EBUSY && errno != ENXIO && errno != ENOENT)
             break;
         (void)usleep((useconds_t)attempt * 10);

@@ -18,6 +18,9 @@ enum {
     REQUEST_SIZE_MAX = 250000,  /* a command's arguments and variables together, as encoded */
     ARGUMENT_SIZE_MAX = 131071, /* one of them: the kernel's limit */
     FILE_METADATA_SIZE_MAX = 4096,
+
+    /* Free bytes. ext4 turns a write away a little before the last block is gone. */
+    DISK_FULL_BELOW = 1 << 20,
 };
 
 /* Arguments, then "->" the items, then "=>" the result. A selector is a u32 pid and a tag, of which the tag

@@ -13,8 +13,8 @@ from harness import BUILD, SANITIZED, Berm, machine, wait_until
 AGENT = r"""#!/usr/bin/python3 -I
 import os, struct, time
 
-def send(kind, payload=b"", to=None):
-    os.write(0, struct.pack("<BBII", 0xB7, kind, len(payload), channel if to is None else to) + payload + b"\xe5")
+def send(kind, payload=b""):
+    os.write(0, struct.pack("<BBII", 0xB7, kind, len(payload), channel) + payload + b"\xe5")
 
 def started():
     send(7, struct.pack("<BIQ", 4, 7, 0))
@@ -93,7 +93,10 @@ def test_an_agent_that_exits_ends_the_sandbox_with_a_reason(berm):
 
 def test_a_malformed_result_is_never_a_success(berm):
     _, result = agent_does(berm, "started(); send(8, bytes(4))")
-    assert (result.exit_code, result.reason["message"]) == (125, "the sandbox's agent gave a malformed answer")
+    assert (result.exit_code, result.reason["message"]) == (
+        125,
+        "the sandbox's agent gave a malformed answer",
+    )
 
 
 def test_output_beyond_its_credit_is_not_buffered(berm):

@@ -35,7 +35,8 @@ def test_memory(berm):
 
 
 def test_memory_counts_every_process(berm):
-    hogs = "for i in 1 2 3 4; do python -c \"import time; b = b'x' * (30 << 20); time.sleep(60)\" & done; wait -n"
+    hog = "python -c \"import time; b = b'x' * (30 << 20); time.sleep(60)\""
+    hogs = f"for i in 1 2 3 4; do {hog} & done; wait -n"
     result = berm.run(hogs, "--policy", berm.policy(limits={"memory": "96MiB"}))
     assert (result.exit_code, result.reason["code"]) == (137, "memory_limit")
 
@@ -86,7 +87,9 @@ while total < 256 << 20 and len(held) < 1500:
 def test_processes(berm):
     policy = berm.policy(limits={"processes": 64})
     sandbox = berm.create(policy)
-    spawn = "python -c \"import subprocess as s; ps = [s.Popen(['sleep', '{}']) for _ in range({})]\" >&- 2>&-"
+    spawn = (
+        "python -c \"import subprocess as s; ps = [s.Popen(['sleep', '{}']) for _ in range({})]\" >&- 2>&-"
+    )
     assert attempt(sandbox, spawn.format(0, 50)).error in (None, "")
     message = f'refused: process limit 64 reached (policy "{policy}", limits.processes)'
     assert attempt(sandbox, spawn.format(600, 100)).error == message
@@ -184,7 +187,7 @@ def test_the_workload_sees_its_own_size(berm, cpus):
         pytest.skip(f"this host has fewer than {cpus} CPUs")
     sandbox = berm.create(berm.policy(limits={"cpus": cpus, "memory": "1GiB"}))
     python = "import os; print(os.cpu_count(), len(os.sched_getaffinity(0)))"
-    counts = sh(sandbox, f"nproc; nproc --all >/dev/null; grep -c ^processor /proc/cpuinfo; python -c '{python}'")
+    counts = sh(sandbox, f"nproc; grep -c ^processor /proc/cpuinfo; python -c '{python}'")
     assert counts.split() == [str(cpus)] * 4
     node = "JSON.stringify([os.cpus().length, os.availableParallelism(), os.totalmem()])"
     assert json.loads(sh(sandbox, f"node -p '{node}'")) == [cpus, cpus, 1 << 30]
@@ -195,7 +198,9 @@ def test_free_memory_follows_the_workload(berm):
     sandbox = berm.create(berm.policy(limits={"memory": "256MiB"}))
     available = "awk '/MemAvailable/ {print int($2 / 1024)}' /proc/meminfo"
     assert int(sh(sandbox, available)) > 230
-    sandbox.commands.run("python -c \"import time; b = b'x' * (100 << 20); time.sleep(600)\"", background=True)
+    sandbox.commands.run(
+        "python -c \"import time; b = b'x' * (100 << 20); time.sleep(600)\"", background=True
+    )
     wait_until(lambda: time.sleep(0.2) or int(sh(sandbox, available)) < 156)
 
 
@@ -203,7 +208,10 @@ def test_a_request_can_narrow_a_limit_but_not_widen_it(berm):
     policy = berm.policy(limits={"memory": "256MiB"})
     sandbox = berm.create(policy, metadata={"berm.memory": "64MiB"})
     error = attempt(sandbox, "python -c \"b = b'x' * (150 << 20)\"").error
-    assert error == f'killed: memory limit 64 MiB reached (as requested, within policy "{policy}", limits.memory)'
+    assert (
+        error
+        == f'killed: memory limit 64 MiB reached (as requested, within policy "{policy}", limits.memory)'
+    )
     with pytest.raises(SandboxException, match="512 MiB of memory is more than the limit of 256 MiB"):
         berm.create(policy, metadata={"berm.memory": "512MiB"})
 

@@ -51,7 +51,7 @@ def test_a_live_sandbox_is_adopted_again(own_berm, victim):
     for _ in range(2):
         crash(berm, victim)
         assert berm.info(sandbox.sandbox_id) == before
-        assert berm.exec(sandbox.sandbox_id, "cat /tmp/kept; echo \" $SHADE\"").stdout == "kept teal\n"
+        assert berm.exec(sandbox.sandbox_id, 'cat /tmp/kept; echo " $SHADE"').stdout == "kept teal\n"
     berm.exec(sandbox.sandbox_id, "touch /tmp/go")
     assert berm.cli("sandbox", "logs", sandbox.sandbox_id, pid, "--follow").stdout == "before\nafter\n"
     # Its tokens are the same.

@@ -20,7 +20,7 @@ static const unsigned AGENT_CALLS[] = {
     /* Files. */
     SYS_fchmod, SYS_fchown, SYS_fsetxattr, SYS_fstat, SYS_getcwd, SYS_getdents64, SYS_getxattr, SYS_inotify_add_watch,
     SYS_inotify_init1, SYS_inotify_rm_watch, SYS_listxattr, SYS_mkdirat, SYS_newfstatat, SYS_openat, SYS_readlinkat,
-    SYS_renameat, SYS_symlinkat, SYS_umask, SYS_unlinkat, SYS_utimensat,
+    SYS_renameat, SYS_statfs, SYS_symlinkat, SYS_umask, SYS_unlinkat, SYS_utimensat,
 #ifdef __x86_64__
     /* What the C library uses here in place of some of the above. */
     SYS_arch_prctl, SYS_dup2, SYS_getpgrp, SYS_mkdir, SYS_poll, SYS_readlink, SYS_rename, SYS_rmdir, SYS_symlink,
