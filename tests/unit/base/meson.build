@@ -1,1 +1,5 @@
-unit_tests += {'base/test_clock': [base]}
+foreach name : ['buffer', 'clock', 'descriptors', 'text']
+  unit_tests += {'base/test_' + name: [base_json]}
+endforeach
+
+fuzz_targets += {'text': [base_json, guest]}

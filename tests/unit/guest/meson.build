@@ -1,0 +1,5 @@
+foreach name : ['output_log', 'process_stat']
+  unit_tests += {'guest/test_' + name: [guest]}
+endforeach
+
+fuzz_targets += {'agent_channels': [guest]}

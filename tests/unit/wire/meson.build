@@ -1,0 +1,5 @@
+foreach name : ['frames', 'messages']
+  unit_tests += {'wire/test_' + name: [wire]}
+endforeach
+
+fuzz_targets += {'wire': [wire]}
