@@ -88,6 +88,8 @@ static int start_http(struct server *server, struct error *err)
         .head_size = 32 * 1024UL,
         .header_count = 128,
         .connections = MIN(CONNECTIONS_MAX, files.rlim_cur / 2),
+        /* However busy the network keeps us, an operator can still revoke a key or kill a sandbox. */
+        .local_reserve = 16,
         .head_timeout_ms = 10000,
         .body_timeout_ms = 30000,
         .write_timeout_ms = 60000,

@@ -81,7 +81,11 @@ static bool evict_oldest(struct connection_queue *queue)
 static void admit(struct listener *listener, int fd)
 {
     struct http_server *server = listener->server;
-    bool surplus = server->connection_count >= server->limits.connections && !evict_oldest(&server->idle);
+    const struct http_limits *limits = &server->limits;
+    while (server->connection_count >= limits->connections && evict_oldest(&server->idle))
+        continue;
+    bool surplus =
+        server->connection_count >= limits->connections + (listener->local ? limits->local_reserve : 0);
     if (surplus && server->surplus_count >= SURPLUS_MAX)
         evict_oldest(&server->surplus);
     connection_accept(server, fd, listener->local, surplus);

@@ -24,6 +24,7 @@ struct http_limits {
     size_t head_size;     /* request line and headers; beyond it, 431 */
     size_t header_count;  /* beyond it, 431 */
     size_t connections;   /* at the limit the longest-idle connection makes way; if none is idle, 503 */
+    size_t local_reserve; /* further connections that only Unix sockets get, if none is idle */
     int head_timeout_ms;  /* for the whole head, from its first byte or from the accept; then 408 */
     int body_timeout_ms;  /* without a byte of a body that we are ready to take; then 408 */
     int write_timeout_ms; /* without the peer taking a byte of a pending reply; then the link is cut */
