@@ -7,8 +7,26 @@ info:
     berm's own API, which the `berm` command uses. E2B's API is served beside it.
 
     Over TCP every request needs a token. On the local socket, `$BERM_STATE/berm.sock`, none does.
-    A JSON body is at most 1 MiB, and an unknown field in it is refused. An ended sandbox can still be read,
-    with its events; any other call on it gives 410 and the reason for its end.
+    An unknown field in a JSON body is refused, and an unknown query parameter is ignored. An ended sandbox can
+    still be read, with its events; any other call on it gives 410 and the reason for its end.
+
+    The server speaks HTTP/1.1 and 1.0. These limits hold for E2B's routes too.
+
+    | What | Limit | Beyond it |
+    |---|---|---|
+    | The request line and headers | 32 KiB, and 128 headers | 431 |
+    | Time for them to arrive | 10 s | 408 |
+    | A JSON body | 1 MiB; 8 MiB for E2B's `SendInput` | 413 |
+    | A pause in a body, other than a command's input | 30 s | 408 |
+    | A pause in reading a reply, other than a command's stream or a listing | 60 s | The connection is cut |
+    | Time between requests, unless a sandbox is attached | 640 s | The connection is closed |
+    | Connections | 8192, or half the limit on open files if that is less | The longest idle one is closed. If none is idle, 503; the local socket then has 16 more |
+    | A command's arguments and variables | 250,000 bytes, and 131,071 for one | 413 |
+    | A sandbox's variables | 200,000 bytes | 413 |
+    | A sandbox's metadata | 16 KiB | 413 |
+
+    A file's size is bounded only by the sandbox's disk (507). Malformed HTTP or JSON gives 400, a wrong method 405,
+    and a feature that this version lacks 501.
 servers:
   - url: http://127.0.0.1:7411/berm/v1
 security:
@@ -73,7 +91,7 @@ paths:
       - $ref: "#/components/parameters/KeyName"
     delete:
       operationId: revokeKey
-      summary: Delete a key and its tokens (admin)
+      summary: Delete a key and its tokens, and end its sandboxes (admin)
       responses:
         "204": {description: Deleted.}
         default: {$ref: "#/components/responses/Error"}
@@ -263,6 +281,7 @@ paths:
     post:
       operationId: sendSignal
       summary: Send a signal to a command
+      description: It goes to the process group. SIGKILL goes to every descendant.
       requestBody:
         required: true
         content:
@@ -272,7 +291,7 @@ paths:
               additionalProperties: false
               required: [signal]
               properties:
-                signal: {type: integer, minimum: 1}
+                signal: {type: integer, minimum: 1, maximum: 64}
       responses:
         "204": {description: Sent.}
         default: {$ref: "#/components/responses/Error"}
@@ -359,7 +378,7 @@ components:
       in: query
       required: true
       description: A relative path starts at the user's home.
-      schema: {type: string}
+      schema: {type: string, minLength: 1}
     User: {name: user, in: query, description: The image's user by default., schema: {type: string}}
 
   responses:
@@ -479,10 +498,9 @@ components:
     TerminalSize:
       type: object
       additionalProperties: false
-      required: [cols, rows]
       properties:
-        cols: {type: integer, minimum: 1, maximum: 65535}
-        rows: {type: integer, minimum: 1, maximum: 65535}
+        cols: {type: integer, minimum: 0, maximum: 65535, default: 80}
+        rows: {type: integer, minimum: 0, maximum: 65535, default: 24}
     Entry:
       type: object
       required: [path, type, size, mode, mtime]

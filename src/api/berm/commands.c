@@ -20,6 +20,8 @@ enum {
     KEEPALIVE_MS = 5000
 };
 
+static const char *const SIZE_FIELDS[] = {"cols", "rows", NULL};
+
 static void write_frame(struct call *call, uint8_t kind, const void *payload, size_t size)
 {
     uint32_t length = htobe32((uint32_t)size);
@@ -118,6 +120,7 @@ int berm_start_command(struct call *call, struct error *err)
         (r = field_string(body, "user", &request.user, err)) < 0 ||
         (r = field_bool(body, "stdin", &with_stdin, err)) < 0 ||
         (r = field_object(body, "terminal", &terminal, err)) < 0 ||
+        (r = refuse_unknown_fields(terminal, SIZE_FIELDS, err)) < 0 ||
         (r = read_terminal_size(terminal, &request.columns, &request.rows, err)) < 0 ||
         (r = field_integer(body, "timeout_ms", 1, TIMEOUT_MS_MAX, &request.timeout_ms, err)) < 0)
         return r;
@@ -175,10 +178,9 @@ int berm_signal_command(struct call *call, struct error *err)
 
 int berm_resize_terminal(struct call *call, struct error *err)
 {
-    static const char *const known[] = {"cols", "rows", NULL};
     struct selector selector;
     int r = read_pid(call, &selector, err);
-    if (r < 0 || (r = refuse_unknown_fields(call->body, known, err)) < 0)
+    if (r < 0 || (r = refuse_unknown_fields(call->body, SIZE_FIELDS, err)) < 0)
         return r;
     return command_resize(call, &selector, call->body, answer_with_no_content, err);
 }

@@ -12,9 +12,18 @@ enum {
     DEPTH_MAX = 1000
 };
 
+/* The agent would take an empty one for the user's home. */
+static int read_path(const struct call *call, const char **ret_path, struct error *err)
+{
+    *ret_path = query_string(call, "path", "");
+    return **ret_path ? 0 : refuse(err, -EINVAL, "'path' is missing");
+}
+
 int berm_read_file(struct call *call, struct error *err)
 {
-    return download_file(call, query_string(call, "user", ""), query_string(call, "path", ""), err);
+    const char *path;
+    int r = read_path(call, &path, err);
+    return r < 0 ? r : download_file(call, query_string(call, "user", ""), path, err);
 }
 
 static int read_mode(const struct call *call, uint32_t *ret_mode, struct error *err)
@@ -32,12 +41,13 @@ static int read_mode(const struct call *call, uint32_t *ret_mode, struct error *
 int berm_write_file(struct call *call, struct error *err)
 {
     const char *user = query_string(call, "user", "");
-    const char *path = query_string(call, "path", "");
+    const char *path;
     const char *type = query_string(call, "type", "file");
     uint32_t mode = MODE_UNSET;
     int64_t mtime = (int64_t)MTIME_UNSET;
-    int r = read_mode(call, &mode, err);
-    if (r < 0 || (r = field_integer(call->query, "mtime", INT32_MIN, INT64_MAX, &mtime, err)) < 0)
+    int r = read_path(call, &path, err);
+    if (r < 0 || (r = read_mode(call, &mode, err)) < 0 ||
+        (r = field_integer(call->query, "mtime", INT32_MIN, INT64_MAX, &mtime, err)) < 0)
         return r;
     if (string_equal(type, "file")) {
         r = begin_upload(call, user, path, mode, (uint64_t)mtime, NULL, answer_with_no_content, err);
@@ -105,11 +115,13 @@ static int on_listed(struct call *call, struct reader *result, struct error *err
 
 int berm_list_entries(struct call *call, struct error *err)
 {
+    const char *path;
     int64_t depth = 1;
     autofree_buffer struct buffer arguments = {0};
-    int r = field_integer(call->query, "depth", 0, DEPTH_MAX, &depth, err);
-    if (r < 0 || (r = begin_file_request(call, "file.list", query_string(call, "user", ""),
-                                         query_string(call, "path", ""), &arguments, err)) < 0)
+    int r = read_path(call, &path, err);
+    if (r < 0 || (r = field_integer(call->query, "depth", 0, DEPTH_MAX, &depth, err)) < 0 ||
+        (r = begin_file_request(call, "file.list", query_string(call, "user", ""), path, &arguments, err)) <
+            0)
         return r;
     put_u32(&arguments, (uint32_t)depth);
     /* A client that copies each entry as it reads it takes its time. */
