@@ -36,6 +36,8 @@ int api_open(struct api *api, struct error *err)
     if (api->url.tls)
         return refuse(err, -ENOTSUP, "BERM_URL: this version of berm lacks https; use an http:// address");
     api->token = getenv("BERM_API_KEY");
+    if (api->token && !http_is_header_value(api->token))
+        return refuse(err, -EINVAL, "BERM_API_KEY holds a line break or another control character");
     return 0;
 }
 

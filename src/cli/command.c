@@ -37,9 +37,11 @@ static int add_variables(json_t *variables, const struct options *options, struc
 
 int command_describe(const struct options *options, json_t **ret_request, struct error *err)
 {
-    autojson json_t *request = json_pack("{s[] s{} sb}", "argv", "env", "stdin", !input_is_null_device());
-    if (!request || (option_given(options, OPTION_TERMINAL) &&
-                     json_object_set_new(request, "terminal", terminal_size()) < 0))
+    /* A terminal's input ends only when it is told so. */
+    bool terminal = option_given(options, OPTION_TERMINAL);
+    autojson json_t *request =
+        json_pack("{s[] s{} sb}", "argv", "env", "stdin", terminal || !input_is_null_device());
+    if (!request || (terminal && json_object_set_new(request, "terminal", terminal_size()) < 0))
         return fail(err, -ENOMEM, "describe the command");
     for (size_t i = 0; i < options->command.count; i++)
         if (json_array_append_new(json_object_get(request, "argv"), json_string(options->command.items[i])) <

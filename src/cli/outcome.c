@@ -63,9 +63,13 @@ void outcome_set_failure(struct outcome *outcome, const char *code, const char *
 {
     if (!code || !*code)
         code = "client_error";
+    /* Why a sandbox once ended is not why this call failed. */
+    const char *cause_code = string_equal(code, "sandbox_ended") ? NULL : json_string_member(cause, "code");
     outcome->status = string_equal(code, "command_not_found") ? STATUS_NOT_FOUND
                       : string_equal(code, "not_executable")  ? STATUS_NOT_EXECUTABLE
-                                                              : STATUS_BERM_FAILED;
+                                                              : status_for_reason(cause_code);
+    if (cause_code)
+        code = cause_code;
     json_decref(outcome->reason);
     outcome->reason = json_pack("{so ss? ss? so}", "code", json_lossy_string(code), "rule",
                                 json_string_member(cause, "rule"), "limit",

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/ttydefaults.h>
 
 #include "cli/outcome.h"
 #include "cli/print.h"
@@ -22,6 +23,7 @@ static const int FORWARDED_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
 static struct {
     struct api server; /* never connected: each user makes a twin */
     struct api_path command;
+    bool terminal;
     int signal_pipe[2];
     atomic_bool started;
     atomic_bool stopped;
@@ -71,6 +73,7 @@ static int handle(int signal, void (*handler)(int))
 
 int relay_prepare(bool terminal, struct error *err)
 {
+    relay.terminal = terminal;
     /* Without SIGTTIN, reading a terminal from the background fails and does not stop the process. */
     if (pipe2(relay.signal_pipe, O_CLOEXEC | O_NONBLOCK) < 0 || handle(SIGPIPE, SIG_IGN) < 0 ||
         handle(SIGTTIN, SIG_IGN) < 0 || (terminal && handle(SIGWINCH, queue_signal) < 0))
@@ -143,10 +146,22 @@ static size_t read_input(uint8_t *data)
     }
 }
 
+/* The server ends a terminal's input with one Ctrl-D. An unfinished line would use that up, so it gets its
+ * own. */
+static size_t next_input(uint8_t *data, bool *line_open)
+{
+    size_t size = read_input(data);
+    if (size == 0 && *line_open)
+        data[size++] = CEOF;
+    *line_open = relay.terminal && size > 0 && data[size - 1] != '\n' && data[size - 1] != CEOF;
+    return size;
+}
+
 static int send_input(struct api *api, struct error *err)
 {
     static uint8_t data[INPUT_READ_SIZE];
-    size_t size = read_input(data);
+    bool line_open = false;
+    size_t size = next_input(data, &line_open);
     struct api_path path = api_path("%s/input?close=true", relay.command.text);
     int r = api_send(api, &(struct api_request){.method = "POST", .path = path.text, .chunked = true}, err);
     if (r < 0 || api->status != 0)
@@ -154,7 +169,7 @@ static int send_input(struct api *api, struct error *err)
 
     api->http.timeout_ms = -1;
     while ((r = api_write(api, data, size, err)) > 0)
-        size = read_input(data);
+        size = next_input(data, &line_open);
     return r;
 }
 

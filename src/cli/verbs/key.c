@@ -101,7 +101,7 @@ const struct verb VERB_KEY_ROTATE = {
 const struct verb VERB_KEY_REVOKE = {
     .group = "key",
     .name = "revoke",
-    .summary = "Delete a key and its tokens",
+    .summary = "Delete a key and its tokens, and end its sandboxes",
     .usage = "NAME",
     .help = "Example:\n"
             "  berm key revoke nightly\n",

@@ -56,8 +56,7 @@ static int logs(const struct options *options, struct error *err)
     uint64_t pid = 0;
     bool of_command = options->operands.count == 2;
     if (of_command && parse_unsigned(options->operands.items[1], INT32_MAX, &pid) < 0) {
-        complain("\"%s\" is not a process id; a sandbox's events name its commands",
-                 options->operands.items[1]);
+        complain("\"%s\" is not a process id (see `berm sandbox logs --help`)", options->operands.items[1]);
         return STATUS_USAGE;
     }
     if (option_given(options, of_command ? OPTION_JSON : OPTION_FOLLOW | OPTION_OFFSET)) {
@@ -76,7 +75,9 @@ const struct verb VERB_SANDBOX_LOGS = {
     .name = "logs",
     .summary = "Print a sandbox's events, or one command's stored output",
     .usage = "ID [--json | PID [--offset N] [--follow]]",
-    .help = "Options:\n"
+    .help = "`ps` in the sandbox gives a running command's PID, and the events give an ended one's.\n"
+            "\n"
+            "Options:\n"
             "  --json      print the events as a JSON array\n"
             "  --offset N  skip the first N bytes of the output\n"
             "  --follow    go on until the command ends\n"
