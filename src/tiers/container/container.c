@@ -40,7 +40,8 @@ static struct buffer builtin_filters[SYSCALLS_CUSTOM];
 
 static int container_probe(const struct host *host, struct error *err)
 {
-    static const char *const folders[] = {IMAGE_MOUNTS, STAGE_IMAGE, STAGE_DISK, STAGE_FACTS, STAGE_ROOT};
+    static const char *const folders[] = {IMAGE_MOUNTS, STAGE_IMAGE, STAGE_DISK, STAGE_FACTS,
+                                          STAGE_DEV,    STAGE_SYS,   STAGE_PROC, STAGE_ROOT};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (mkdir(folders[i], 0700) < 0 && errno != EEXIST)
             return fail_errno(err, "create %s", folders[i]);
@@ -65,7 +66,9 @@ static int mount_image_once(const struct sandbox_spec *spec, struct error *err)
     autoclose int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (file < 0)
         return fail_errno(err, "open %s", path);
-    autoclose int tree = ext4_mount_file(file, true, err);
+    autoclose_loop struct loop_device device = {.fd = -1};
+    int r = loop_attach(file, true, &device, err);
+    autoclose int tree = r < 0 ? r : ext4_mount(&device, err);
     if (tree < 0)
         return fail_within(err, tree, "open %s", path);
     if ((mkdir(mount_point, 0700) < 0 && errno != EEXIST) ||
@@ -105,23 +108,33 @@ static int hear_from_init(int socket, int *ret_fd, struct error *err)
     return 0;
 }
 
-/* Runs while init makes the network namespace, which takes about as long. */
+/* Attaching flushes the file, so it is done while that is still empty. A short-lived disk then never takes a
+ * block of the host's. */
+static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
+{
+    autoclose int file = disk_create(spec->directory, spec->limits.disk_bytes, err);
+    if (file < 0)
+        return file;
+    autoclose_loop struct loop_device device = {.fd = -1};
+    int r = loop_attach(file, false, &device, err);
+    if (r < 0 || (r = disk_format(device.fd, spec->limits.disk_bytes, err)) < 0)
+        return r;
+    return ext4_mount(&device, err);
+}
+
+/* Runs while init makes the network namespace and the other mounts, which takes about as long. */
 static int supply_init(struct container *container, const struct init_plan *plan, int socket,
                        struct error *err)
 {
-    autoclose int disk = disk_create(plan->spec->directory, plan->spec->limits.disk_bytes, err);
-    if (disk < 0)
-        return disk;
-    container->disk_mount = ext4_mount_file(disk, false, err);
-    int r = container->disk_mount < 0 ? container->disk_mount
-                                      : facts_create(&container->facts, plan->host->cgroups.unified, err);
+    int r = facts_create(&container->facts, plan->host->cgroups.unified, err);
     if (r < 0)
         return r;
-
-    /* If these fail, init has died, and what it said about that is the better message. */
-    bool sent = send_with_fd(socket, "", 1, container->disk_mount) == 0 &&
-                send_with_fd(socket, "", 1, container->facts.mount) == 0;
-    if (!sent)
+    /* If a send fails, init has died, and what it said about that is the better message. */
+    bool sent = send_with_fd(socket, "", 1, container->facts.mount) == 0;
+    container->disk_mount = mount_new_disk(plan->spec, err);
+    if (container->disk_mount < 0)
+        return container->disk_mount;
+    if (!sent || send_with_fd(socket, "", 1, container->disk_mount) < 0)
         (void)shutdown(socket, SHUT_WR);
     r = hear_from_init(socket, &container->stream, err);
     if (r < 0 || (r = hear_from_init(socket, &container->mount_namespace, err)) < 0)

@@ -97,16 +97,23 @@ static int create_stream(const struct init_plan *plan, struct error *err)
     return send_to_keeper(plan, ends[1], err);
 }
 
-static int build_root(const struct init_plan *plan, struct error *err)
+static int receive_mount(const struct init_plan *plan, int *ret_mount, struct error *err)
 {
     char byte;
-    autoclose int disk = -1;
+    return receive_with_fd(plan->keeper, &byte, 1, ret_mount) == 1
+               ? 0
+               : fail(err, -EPIPE, "receive a mount from the keeper");
+}
+
+static int build_root(const struct init_plan *plan, struct error *err)
+{
     autoclose int facts = -1;
-    if (receive_with_fd(plan->keeper, &byte, 1, &disk) != 1 ||
-        receive_with_fd(plan->keeper, &byte, 1, &facts) != 1)
-        return fail(err, -EPIPE, "receive the sandbox's disk");
+    autoclose int disk = -1;
     int r = send_to_keeper(plan, open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), err);
-    return r < 0 ? r : root_enter(plan, disk, facts, err);
+    if (r < 0 || (r = receive_mount(plan, &facts, err)) < 0 || (r = root_prepare(plan, facts, err)) < 0 ||
+        (r = receive_mount(plan, &disk, err)) < 0)
+        return r;
+    return root_enter(plan, disk, err);
 }
 
 static int set_resource_limits(const struct init_plan *plan, struct error *err)

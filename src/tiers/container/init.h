@@ -13,6 +13,9 @@
 #define STAGE_IMAGE MOUNTS_DIRECTORY "/image"
 #define STAGE_DISK MOUNTS_DIRECTORY "/disk"
 #define STAGE_FACTS MOUNTS_DIRECTORY "/facts"
+#define STAGE_DEV MOUNTS_DIRECTORY "/dev"
+#define STAGE_SYS MOUNTS_DIRECTORY "/sys"
+#define STAGE_PROC MOUNTS_DIRECTORY "/proc"
 #define STAGE_ROOT MOUNTS_DIRECTORY "/root"
 
 struct init_plan {
@@ -26,9 +29,9 @@ struct init_plan {
     int cgroup_namespace;
     int diagnostics;
 
-    /* A packet socket to the keeper. Init sends the agent's stream, receives the disk's mount and then that
-     * of the facts, and sends its mount namespace. Any packet longer than one byte is a struct init_failure.
-     * The socket closes when the agent has been executed. */
+    /* A packet socket to the keeper. Init sends the agent's stream, and its mount namespace, and
+     * receives the mount of the facts and then that of the disk. Any packet longer than one byte is a struct
+     * init_failure. The socket closes when the agent has been executed. */
     int keeper;
 };
 
@@ -39,5 +42,8 @@ struct init_failure {
 
 __attribute__((noreturn)) void init_run(const struct init_plan *plan);
 
-/* Builds the root from the image and the two mounts, and moves into it. */
-must_check int root_enter(const struct init_plan *plan, int disk_mount, int facts_mount, struct error *err);
+/* Builds /dev, /sys and /proc, which need no disk. */
+must_check int root_prepare(const struct init_plan *plan, int facts_mount, struct error *err);
+
+/* Builds the root from the image, the disk and those three, and moves into it. */
+must_check int root_enter(const struct init_plan *plan, int disk_mount, struct error *err);

@@ -77,13 +77,6 @@ static int mount_overlay(const struct init_plan *plan, int disk_mount, struct er
     if (r < 0 || (r = attach(disk_mount, STAGE_DISK, 0, plan->user_namespace, err)) < 0)
         return r;
 
-    /* The overlay makes its own files as whoever mounted it. If that id is outside the range, it quietly
-     * mounts read-only, which is checked for below. */
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
-        return fail_errno(err, "keep capabilities");
-    (void)setfsgid(plan->first_id);
-    (void)setfsuid(plan->first_id);
-
     /* redirect_dir lets the image's directories be renamed; index keeps its hard links; nfs_export gives
      * files the handles that a checkpoint of an inotify watch needs. */
     struct statvfs status;
@@ -117,16 +110,15 @@ static int mount_new(const char *type, const char *target, unsigned long flags, 
 
 static int mount_dev(const struct init_plan *plan, struct error *err)
 {
-    int r =
-        mount_new("tmpfs", STAGE_ROOT "/dev", MS_NODEV | MS_NOEXEC, "mode=755,size=64k,nr_inodes=256", err);
+    int r = mount_new("tmpfs", STAGE_DEV, MS_NODEV | MS_NOEXEC, "mode=755,size=64k,nr_inodes=256", err);
     for (size_t i = 0; r == 0 && i < COUNT_OF(DEVICES); i++) {
-        struct path target = join(STAGE_ROOT "/dev", DEVICES[i]);
+        struct path target = join(STAGE_DEV, DEVICES[i]);
         if (mknod(target.text, S_IFREG, 0) < 0)
             return fail_errno(err, "create %s", target.text);
         r = bind_mount(join("/dev", DEVICES[i]).text, target.text, MOUNT_ATTR_RDONLY, -1, err);
     }
     for (size_t i = 0; r == 0 && i < COUNT_OF(DEVICE_LINKS); i++)
-        if (symlink(DEVICE_LINKS[i][1], join(STAGE_ROOT "/dev", DEVICE_LINKS[i][0]).text) < 0)
+        if (symlink(DEVICE_LINKS[i][1], join(STAGE_DEV, DEVICE_LINKS[i][0]).text) < 0)
             return fail_errno(err, "create /dev/%s", DEVICE_LINKS[i][0]);
     if (r < 0)
         return r;
@@ -134,62 +126,83 @@ static int mount_dev(const struct init_plan *plan, struct error *err)
     char options[128];
     format_string(options, sizeof(options), "ptmxmode=666,mode=620,gid=%u,max=256",
                   plan->first_id + TTY_GROUP);
-    r = mount_new("devpts", STAGE_ROOT "/dev/pts", MS_NOEXEC, options, err);
+    r = mount_new("devpts", STAGE_DEV "/pts", MS_NOEXEC, options, err);
     /* Shared memory counts as memory, and no kill frees it. With half at most, commands can still start. */
     uint64_t size = plan->spec->limits.memory_bytes / 2;
     format_string(options, sizeof(options), "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64, size,
                   size / 4096);
-    return r < 0 ? r : mount_new("tmpfs", STAGE_ROOT "/dev/shm", MS_NODEV, options, err);
+    return r < 0 ? r : mount_new("tmpfs", STAGE_DEV "/shm", MS_NODEV, options, err);
 }
 
 static int mount_sys(const struct init_plan *plan, int facts_mount, struct error *err)
 {
     int r = attach(facts_mount, STAGE_FACTS, 0, -1, err);
-    if (r < 0 || (r = make_mount_point(STAGE_ROOT "/sys", err)) < 0 ||
-        (r = bind_mount(STAGE_FACTS, STAGE_ROOT "/sys", LOCKED_DOWN, -1, err)) < 0)
+    if (r < 0 || (r = bind_mount(STAGE_FACTS, STAGE_SYS, LOCKED_DOWN, -1, err)) < 0)
         return r;
 
     /* Runtimes size their heaps and pools by what they find in their own cgroup. */
     const struct cgroup_host *cgroups = plan->cgroup->host;
     for (enum controller i = 0; r == 0 && i < (cgroups->unified ? 1 : CONTROLLER_COUNT); i++)
         r = bind_mount(join(cgroups->parents[i], plan->cgroup->name).text,
-                       join(STAGE_ROOT CGROUP_MOUNT, cgroups->unified ? "" : CONTROLLER_NAMES[i]).text,
+                       join(STAGE_SYS "/fs/cgroup", cgroups->unified ? "" : CONTROLLER_NAMES[i]).text,
                        LOCKED_DOWN, -1, err);
     return r < 0 ? r
-                 : bind_mount(plan->host->agent_path, STAGE_ROOT "/sys/" FACTS_AGENT,
+                 : bind_mount(plan->host->agent_path, STAGE_SYS "/" FACTS_AGENT,
                               LOCKED_DOWN & ~MOUNT_ATTR_NOEXEC, -1, err);
 }
 
 /* A bind of the sandbox's /sys is read-only as that is. Kernels differ in which of these files they have. */
 static int cover_in_proc(const char *name, const char *source, struct error *err)
 {
-    if (mount(source, join(STAGE_ROOT "/proc", name).text, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+    if (mount(source, join(STAGE_PROC, name).text, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
         return fail_errno(err, "mask /proc/%s", name);
     return 0;
 }
 
 static int mount_proc(struct error *err)
 {
-    int r = mount_new("proc", STAGE_ROOT "/proc", MS_NODEV | MS_NOEXEC, NULL, err);
+    int r = mount_new("proc", STAGE_PROC, MS_NODEV | MS_NOEXEC, NULL, err);
     if (r == 0)
-        r = bind_mount(STAGE_ROOT "/proc/sys", STAGE_ROOT "/proc/sys", LOCKED_DOWN, -1, err);
+        r = bind_mount(STAGE_PROC "/sys", STAGE_PROC "/sys", LOCKED_DOWN, -1, err);
     for (size_t i = 0; r == 0 && i < COUNT_OF(MASKED_FILES); i++)
-        r = cover_in_proc(MASKED_FILES[i], STAGE_ROOT "/sys/" FACTS_EMPTY_FILE, err);
+        r = cover_in_proc(MASKED_FILES[i], STAGE_SYS "/" FACTS_EMPTY_FILE, err);
     for (size_t i = 0; r == 0 && i < COUNT_OF(MASKED_DIRECTORIES); i++)
-        r = cover_in_proc(MASKED_DIRECTORIES[i], STAGE_ROOT "/sys/" FACTS_EMPTY_DIRECTORY, err);
+        r = cover_in_proc(MASKED_DIRECTORIES[i], STAGE_SYS "/" FACTS_EMPTY_DIRECTORY, err);
     for (size_t i = 0; r == 0 && i < COUNT_OF(REPLACED_FILES); i++)
-        r = cover_in_proc(REPLACED_FILES[i], join(STAGE_ROOT "/sys/" FACTS_PRIVATE, REPLACED_FILES[i]).text,
-                          err);
+        r = cover_in_proc(REPLACED_FILES[i], join(STAGE_SYS "/" FACTS_PRIVATE, REPLACED_FILES[i]).text, err);
     return r;
 }
 
-int root_enter(const struct init_plan *plan, int disk_mount, int facts_mount, struct error *err)
+int root_prepare(const struct init_plan *plan, int facts_mount, struct error *err)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "make the mounts private");
+
+    /* /dev belongs to whoever mounts it, and the overlay makes its own files as that id. If the id is outside
+     * the range, the overlay quietly mounts read-only, which mount_overlay() checks for. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
+        return fail_errno(err, "keep capabilities");
+    (void)setfsgid(plan->first_id);
+    (void)setfsuid(plan->first_id);
+
+    int r = mount_dev(plan, err);
+    return r < 0 || (r = mount_sys(plan, facts_mount, err)) < 0 ? r : mount_proc(err);
+}
+
+static int move_into_root(const char *staged, struct error *err)
+{
+    struct path target = join(STAGE_ROOT, strrchr(staged, '/') + 1);
+    int r = make_mount_point(target.text, err);
+    if (r == 0 && mount(staged, target.text, NULL, MS_MOVE, NULL) < 0)
+        return fail_errno(err, "mount %s", target.text);
+    return r;
+}
+
+int root_enter(const struct init_plan *plan, int disk_mount, struct error *err)
+{
     int r = mount_overlay(plan, disk_mount, err);
-    if (r < 0 || (r = mount_dev(plan, err)) < 0 || (r = mount_sys(plan, facts_mount, err)) < 0 ||
-        (r = mount_proc(err)) < 0)
+    if (r < 0 || (r = move_into_root(STAGE_DEV, err)) < 0 || (r = move_into_root(STAGE_SYS, err)) < 0 ||
+        (r = move_into_root(STAGE_PROC, err)) < 0)
         return r;
 
     /* The old root ends up on top of the new one, from where it is dropped. */
