@@ -1,7 +1,6 @@
 #include "api/command_stream.h"
 
 #include <sys/param.h>
-#include <sys/wait.h>
 
 #include "api/fields.h"
 #include "sandbox/variables.h"
@@ -12,10 +11,12 @@ enum {
 };
 
 struct command_stream {
+    const struct call *call;
     const struct command_view *view;
     struct tracked_command command;
     bool started_here;
     bool announced;
+    bool judged;
     struct command_outcome outcome;
 };
 
@@ -68,60 +69,43 @@ static int on_item(struct call *call, struct reader *item, struct error *err)
     case ITEM_TERMINAL:
         return stream->view->output(call, (enum command_item)kind, item->data, item->size, err);
     case ITEM_GAP:
-        return stream->view->gap ? stream->view->gap(call, get_u64(item) & INT64_MAX, err) : 0;
+        return stream->view->gap(call, get_u64(item) & INT64_MAX, err);
     default:
         return malformed_answer(err);
     }
 }
 
-/* Every reader of a command gets the verdict that the first one got. */
 static int on_measured(struct call *call, struct error *err)
 {
     struct command_stream *stream = call->state;
-    struct command_outcome *outcome = &stream->outcome;
-    struct sandbox *sandbox = call_sandbox(call);
-    struct tracked_command *command = meter_find_command(&sandbox->meter, stream->command.pid);
-    if (!command) {
-        meter_track_command(&sandbox->meter, &stream->command);
-        command = meter_find_command(&sandbox->meter, stream->command.pid);
-    }
-
-    bool first = !command->ended;
-    if (first)
-        command->limit_met = meter_blame(&sandbox->meter, command, outcome->exit_code != 0);
-    command->ended = true;
-    outcome->reason = outcome->timed_out ? reason_command_timed_out(command->timeout_ms)
-                                         : reason_limit_reached(&sandbox->record, command->limit_met);
-    if (first)
-        event_note(call->api->registry.store, "command.end", NULL, call->sandbox_id,
-                   json_pack("{sI so so so}", "pid", (json_int_t)command->pid, "exit_code",
-                             outcome->signal ? json_null() : json_integer(outcome->exit_code), "signal",
-                             outcome->signal ? json_integer(outcome->signal) : json_null(), "reason",
-                             reason_to_json(&outcome->reason)));
-    return stream->view->ended(call, outcome, err);
+    command_judge(call_sandbox(call), &stream->command, &stream->outcome);
+    stream->judged = true;
+    return stream->view->ended(call, &stream->outcome, err);
 }
 
 static int on_result(struct call *call, struct reader *result, struct error *err)
 {
     struct command_stream *stream = call->state;
-    uint8_t ending = get_u8(result);
-    int status = (int)(get_u32(result) & 0xffff);
-    if (result->failed || !stream->announced || ending > COMMAND_TIMED_OUT ||
-        (ending == COMMAND_STILL_RUNNING && stream->started_here))
+    int ended = command_outcome_read(result, &stream->outcome);
+    if (ended < 0 || !stream->announced || (!ended && stream->started_here))
         return malformed_answer(err);
-    if (ending == COMMAND_STILL_RUNNING)
+    if (!ended)
         return stream->view->ended(call, NULL, err);
 
-    stream->outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    stream->outcome.signal = WIFEXITED(status) ? 0 : WTERMSIG(status);
-    stream->outcome.timed_out = ending == COMMAND_TIMED_OUT;
-    /* Whether a limit was met is for the keeper to say, not the guest. */
     struct sandbox *sandbox = call_sandbox(call);
-    sandbox_measure(sandbox, true);
-    if (sandbox->readings_heard == sandbox->readings_asked)
+    if (!command_ask_for_reading(sandbox))
         return on_measured(call, err);
     call_await(call, sandbox, AWAIT_READING, on_measured);
     return 0;
+}
+
+static void release_stream(void *state)
+{
+    const struct command_stream *stream = state;
+    struct sandbox *sandbox = call_sandbox(stream->call);
+    if (stream->started_here && stream->announced && !stream->judged && sandbox &&
+        sandbox->record.state == SANDBOX_RUNNING)
+        command_await_ending(sandbox, &stream->command);
 }
 
 static int begin_stream(struct call *call, const struct command_view *view,
@@ -131,9 +115,10 @@ static int begin_stream(struct call *call, const struct command_view *view,
     int r = call_running_sandbox(call, &sandbox, err);
     if (r < 0)
         return r;
-    struct command_stream *stream = call_new_state(call, sizeof(*stream), NULL);
+    struct command_stream *stream = call_new_state(call, sizeof(*stream), release_stream);
     if (!stream)
         return fail(err, -ENOMEM, "follow a command");
+    stream->call = call;
     stream->view = view;
     stream->command = meter_command_baseline(&sandbox->meter);
     sandbox_expect_activity(sandbox);
@@ -244,6 +229,12 @@ int command_resize(struct call *call, const struct selector *selector, const jso
 {
     int64_t columns, rows;
     int r = read_terminal_size(size, &columns, &rows, err);
+    if (r < 0)
+        return r;
+    json_t *detail = describe_selector(selector);
+    (void)json_object_update_new(detail,
+                                 json_pack("{sI sI}", "cols", (json_int_t)columns, "rows", (json_int_t)rows));
+    r = call_record(call, "command.resize", detail, err);
     if (r < 0)
         return r;
     autofree_buffer struct buffer arguments = {0};

@@ -2,19 +2,13 @@
 #pragma once
 
 #include "api/call.h"
-
-struct command_outcome {
-    int exit_code; /* -1 if a signal ended it */
-    int signal;
-    bool timed_out;
-    struct reason reason;
-};
+#include "api/command_ending.h"
 
 struct command_view {
     int (*started)(struct call *call, uint32_t pid, uint64_t offset, struct error *err);
     int (*output)(struct call *call, enum command_item stream, const uint8_t *data, size_t size,
                   struct error *err);
-    int (*gap)(struct call *call, uint64_t size, struct error *err); /* may be NULL */
+    int (*gap)(struct call *call, uint64_t size, struct error *err);
     /* `outcome` is NULL if the stream was not to follow the command to its end. */
     int (*ended)(struct call *call, const struct command_outcome *outcome, struct error *err);
 };

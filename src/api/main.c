@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "api/command_ending.h"
 #include "api/router.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -207,6 +208,7 @@ static void shut_down(struct server *server)
     /* Calls go first, as they point into the sandboxes. */
     if (server->http)
         http_server_free(server->http);
+    command_endings_release();
     sandboxes_release(registry);
     store_close(registry->store);
     for (size_t i = 0; i < COUNT_OF(server->signals); i++)

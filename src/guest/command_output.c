@@ -6,6 +6,7 @@
 struct output_task {
     struct output_reader reader;
     bool announced;
+    bool end_only;
     uint64_t stop_offset; /* UINT64_MAX to follow */
 };
 
@@ -77,6 +78,8 @@ static int step_output(struct channel *channel, struct error *err)
     bool ended = command->state == COMMAND_ENDED;
     if (ended && task->stop_offset == UINT64_MAX)
         task->stop_offset = command->ended_at_offset;
+    if (task->end_only)
+        reader->offset = command->log->end;
     if (r == 0)
         r = send_output(channel, task, MIN(task->stop_offset, command->log->end), err);
     if (r < 0 || reader->offset < task->stop_offset)
@@ -106,11 +109,12 @@ static int read_output(struct channel *channel, struct command *command, uint32_
         return fail(err, -ENOMEM, "read the command's output");
 
     bool follow = !(flags & COMMAND_NO_FOLLOW) && command->state != COMMAND_ENDED;
+    task->end_only = flags & COMMAND_END_ONLY;
     task->stop_offset = follow ? UINT64_MAX : command->log->end;
     task->reader = (struct output_reader){
         .command = command,
         .offset = MIN(offset == OFFSET_UNREAD ? command->sent_up_to : offset, command->log->end),
-        .holds_output = follow,
+        .holds_output = follow && !task->end_only,
         .patient = flags & COMMAND_PATIENT,
     };
     LIST_INSERT_HEAD(&command->readers, &task->reader, link);

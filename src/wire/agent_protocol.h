@@ -74,6 +74,7 @@ enum {
     COMMAND_TERMINAL = 1 << 1,
     COMMAND_PATIENT = 1 << 2,   /* this reader may hold the command's output back for any time */
     COMMAND_NO_FOLLOW = 1 << 3, /* stop at the end of what is stored */
+    COMMAND_END_ONLY = 1 << 4,  /* send no output, and leave it unread for others */
 };
 
 #define OFFSET_UNREAD UINT64_MAX /* from the first byte that no reader has been sent */

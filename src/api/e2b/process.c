@@ -1,5 +1,6 @@
 /* envd's process service, but for input. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/param.h>
 
@@ -56,6 +57,14 @@ static int on_output(struct call *call, enum command_item stream, const uint8_t 
                           : connect_send_text(call, buffer_string(&message), message.length, err);
 }
 
+/* The protocol has no event for a gap, and the output on either side must not pass for the whole. */
+static int on_gap(struct call *call, uint64_t size, struct error *err)
+{
+    char note[64];
+    format_string(note, sizeof(note), "\n[berm: %" PRIu64 " bytes dropped]\n", size);
+    return on_output(call, ITEM_STDERR, (const uint8_t *)note, strlen(note), err);
+}
+
 static int on_ended(struct call *call, const struct command_outcome *outcome, struct error *err)
 {
     if (!outcome)
@@ -83,7 +92,7 @@ static int on_ended(struct call *call, const struct command_outcome *outcome, st
     return r < 0 ? r : connect_end_stream(call, NULL, NULL, err);
 }
 
-static const struct command_view VIEW = {on_started, on_output, NULL, on_ended};
+static const struct command_view VIEW = {on_started, on_output, on_gap, on_ended};
 
 int envd_start(struct call *call, struct error *err)
 {
