@@ -29,18 +29,39 @@ static void release_walk(struct channel *channel)
         (void)fts_close(walk->tree);
 }
 
+/* The way to a tree, as in "a/b/..", may lead through what its removal deletes. A final link stays. */
+static int straighten_path(char path[PATH_MAX], struct error *err)
+{
+    char folder[PATH_MAX];
+    char resolved[PATH_MAX];
+    copy_string(folder, sizeof(folder), path);
+    char *name = strrchr(folder, '/') + 1;
+    name += string_equal(name, "..") ? strlen(name) : 0;
+    const char *last = path + (name - folder);
+    *name = 0;
+    if (!realpath(folder, resolved))
+        return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno(err, "find '%s'", path);
+    const char *separator = *last && resolved[1] ? "/" : "";
+    if (!format_string(folder, sizeof(folder), "%s%s%s", resolved, separator, last))
+        return fail(err, -ENAMETOOLONG, "find '%s'", path);
+    copy_string(path, PATH_MAX, folder);
+    return 0;
+}
+
 static int begin_walk(struct channel *channel, const struct channel_task *task, struct reader *arguments,
-                      int options, struct error *err)
+                      bool removing, struct error *err)
 {
     ACTING_SCOPE;
     struct walk *walk = channel_begin_task(channel, task, sizeof(*walk));
     if (!walk)
         return fail(err, -ENOMEM, "walk a directory");
     int r = file_call_read(arguments, &walk->call, err);
-    if (r < 0 || (r = file_call_enter(&walk->call, err)) < 0)
+    if (r < 0 || (r = file_call_enter(&walk->call, err)) < 0 ||
+        (removing && (r = straighten_path(walk->call.path, err)) < 0))
         return r;
     char *roots[] = {walk->call.path, NULL};
-    walk->tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | options, by_name);
+    walk->tree =
+        fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | (removing ? 0 : FTS_COMFOLLOW), by_name);
     return walk->tree ? CHANNEL_PENDING : fail_errno(err, "open '%s'", walk->call.path);
 }
 
@@ -95,7 +116,7 @@ static int step_listing(struct channel *channel, struct error *err)
 int operation_list_directory(struct channel *channel, struct reader *arguments, struct error *err)
 {
     static const struct channel_task listing = {.step = step_listing, .release = release_walk};
-    int r = begin_walk(channel, &listing, arguments, FTS_COMFOLLOW, err);
+    int r = begin_walk(channel, &listing, arguments, false, err);
     if (r < 0)
         return r;
     struct walk *walk = channel->state;
@@ -123,5 +144,5 @@ static int step_removal(struct channel *channel, struct error *err)
 int operation_remove(struct channel *channel, struct reader *arguments, struct error *err)
 {
     static const struct channel_task removal = {.step = step_removal, .release = release_walk};
-    return begin_walk(channel, &removal, arguments, 0, err);
+    return begin_walk(channel, &removal, arguments, true, err);
 }
