@@ -1,4 +1,5 @@
 /* Which sandbox an envd request is for, and whether it may reach it. */
+#include <ctype.h>
 #include <openssl/sha.h>
 
 #include "api/access.h"
@@ -12,6 +13,7 @@
 enum {
     ENVD_PORT = 49983,
     INTERPRETER_PORT = 49999,
+    HOST_LABEL_SIZE = 64,
 };
 
 int port_parse(const char *text, size_t length, uint16_t *ret_port)
@@ -47,7 +49,10 @@ static int read_destination(const struct call *call, uint16_t *ret_port, char re
                             struct error *err)
 {
     const char *host = http_header(call->exchange, "Host");
-    if (host && sandbox_host_parse(host, ret_port, ret_id) == 0)
+    char label[HOST_LABEL_SIZE] = "";
+    for (size_t i = 0; host && host[i] && i < sizeof(label) - 1; i++)
+        label[i] = (char)tolower((unsigned char)host[i]);
+    if (sandbox_host_parse(label, ret_port, ret_id) == 0)
         return 0;
     const char *id = http_header(call->exchange, "E2b-Sandbox-Id");
     const char *port = http_header(call->exchange, "E2b-Sandbox-Port");

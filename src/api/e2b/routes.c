@@ -56,6 +56,7 @@ const struct route E2B_ROUTES[] = {
     UNBUILT(SANDBOX "/snapshots", "snapshots"),
     UNBUILT("/snapshots*", "snapshots"),
     UNBUILT(SANDBOX "/network", "network egress"),
+    UNBUILT("/unstable" SANDBOX "/record", "E2B's sandbox records"),
     UNBUILT("/secrets*", "secrets"),
     UNBUILT("/volumes*", "volumes"),
     UNBUILT("/templates*", "template builds"),

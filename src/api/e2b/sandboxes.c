@@ -45,7 +45,20 @@ static bool is_empty(const json_t *value)
            (json_is_object(value) && json_object_size(value) == 0);
 }
 
-/* With no network at all, every denial already holds. Whatever would open something cannot be honoured. */
+/* With no network at all, every denial already holds. Whatever would open something cannot be honoured, and
+ * an unknown field may be a guard, whatever its value. */
+static bool network_field_holds(const char *name, const json_t *value)
+{
+    static const char *const openings[] = {
+        "allowOut",   "dnsServers",      "egressProxy", "exposeLocalhostPorts",
+        "httpsPorts", "maskRequestHost", "rules"};
+    for (size_t i = 0; i < COUNT_OF(openings); i++)
+        if (string_equal(name, openings[i]))
+            return is_empty(value);
+    /* Public traffic is E2B's default, and asks for nothing until a preview is. */
+    return json_is_null(value) || string_equal(name, "denyOut") || string_equal(name, "allowPublicTraffic");
+}
+
 static int check_network(const json_t *body, struct error *err)
 {
     json_t *network = NULL;
@@ -53,7 +66,7 @@ static int check_network(const json_t *body, struct error *err)
     const char *name;
     json_t *value;
     json_object_foreach (network, name, value)
-        if (!string_equal(name, "denyOut") && !is_empty(value))
+        if (!network_field_holds(name, value))
             return refuse(
                 err, -ENOSYS,
                 "this version of berm does not have network egress or previews, which network.%.50s needs",
