@@ -233,6 +233,12 @@ def test_the_first_signal_is_forwarded(start, name):
     assert (process.wait(patience(20)), process.stdout.read()) == (9, b"caught\n")
 
 
+def test_a_signal_that_was_ignored_stays_so(start):
+    process, _ = start("cat", stdin=PIPE, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    process.send_signal(signal.SIGHUP)
+    assert (process.communicate(b"as under nohup")[0], process.returncode) == (b"as under nohup", 0)
+
+
 def test_a_second_signal_ends_everything(berm, start):
     process, sandbox_id = start("while :; do sleep 0.05 & wait; done", setup="trap 'echo caught' TERM")
     process.terminate()
@@ -255,6 +261,13 @@ def test_a_reader_that_leaves_gives_141(berm, start):
     process.stdout.close()
     assert (process.wait(patience(20)), process.stderr.read()) == (141, b"")
     await_ending(berm, sandbox_id)
+
+
+def test_a_slow_reader_holds_the_command_back_and_loses_nothing(berm, start):
+    process, sandbox_id = start(f"head -c {32 << 20} /dev/zero; touch done; cat", stdin=PIPE)
+    assert berm.exec(sandbox_id, "sleep 0.5; test -e done").exit_code == 1
+    assert process.stdout.read(32 << 20) == bytes(32 << 20)
+    assert (process.communicate()[0], process.returncode) == (b"", 0)
 
 
 def test_output_that_cannot_be_written_is_a_failure(berm):

@@ -12,7 +12,7 @@ from subprocess import PIPE
 
 import httpx
 import pytest
-from harness import patience, wait_until
+from harness import Berm, patience, wait_until
 
 
 def remote(berm, token):
@@ -53,9 +53,21 @@ def test_serve_takes_over_once_commands_are_done(own_berm):
     assert own_berm.exec(sandbox_id, "echo alive").stdout == "alive\n"
 
 
+def test_env_may_race_with_serve(own_berm):
+    url = own_berm.serve().url
+    for _ in range(5):
+        own_berm.stop()
+        with own_berm.log.open("a") as log:
+            own_berm.launcher = own_berm.popen("serve", stderr=log)
+        client = own_berm.client_environment()
+        own_berm.await_server()
+        assert client["BERM_URL"] == url
+        own_berm.cli("sandbox", "ls", env=client)
+
+
 @pytest.mark.slow
 def test_a_server_on_demand_leaves_only_when_idle(own_berm, request):
-    busy = type(own_berm)()
+    busy = Berm()
     request.addfinalizer(busy.close)
     busy.cli("sandbox", "create")
     own_berm.cli("run", "true")

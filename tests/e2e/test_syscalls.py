@@ -23,7 +23,7 @@ DENIED = {
         ["clone with a namespace", "unshare", "setns", "mount", "bpf", "io_uring_enter"], "EPERM"
     ),
     **dict.fromkeys(["keyctl", "vmsplice", "personality that maps page zero", "TCP_ULP", "TIOCSTI"], "EPERM"),
-    **dict.fromkeys(["generic netlink", "raw", "packet", "sctp"], "EAFNOSUPPORT"),
+    **dict.fromkeys(["generic netlink", "raw", "packet", "mptcp"], "EAFNOSUPPORT"),
     "clone3": "ENOSYS",
 }
 

@@ -44,7 +44,7 @@ SOCKETS = {
     "generic netlink": (socket.AF_NETLINK, socket.SOCK_RAW, 16),
     "raw": (socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP),
     "packet": (socket.AF_PACKET, socket.SOCK_RAW),
-    "sctp": (socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_SCTP),
+    "mptcp": (socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_MPTCP),
 }
 
 
