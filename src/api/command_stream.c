@@ -69,7 +69,8 @@ static int on_item(struct call *call, struct reader *item, struct error *err)
     case ITEM_TERMINAL:
         return stream->view->output(call, (enum command_item)kind, item->data, item->size, err);
     case ITEM_GAP:
-        return stream->view->gap(call, get_u64(item) & INT64_MAX, err);
+        return item->size < sizeof(uint64_t) ? malformed_answer(err)
+                                             : stream->view->gap(call, get_u64(item) & INT64_MAX, err);
     default:
         return malformed_answer(err);
     }

@@ -78,8 +78,9 @@ int explain_agent_failure(struct call *call, int code, const char *message, stru
         return refuse(err, code, "%.500s; %s", message, call->reason.message);
     }
     /* The agent has no say in what only the server can judge. */
-    return refuse(err, code == -NOT_AUTHENTICATED || code == -NOT_ALLOWED_BY_ROLE ? -EIO : code, "%s",
-                  message);
+    bool reserved =
+        code == -NOT_AUTHENTICATED || code == -NOT_ALLOWED_BY_ROLE || code == -EDQUOT || code == -EUCLEAN;
+    return refuse(err, reserved ? -EIO : code, "%s", message);
 }
 
 /* Says when and why the call's sandbox ended. */

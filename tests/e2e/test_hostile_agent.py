@@ -74,6 +74,7 @@ def assert_others_are_served(berm):
         "send(7, b'\\1output before the start')",
         "started(); started()",
         "started(); send(7, b'\\77')",
+        "started(); send(7, b'\\5')",
         "send(8, struct.pack('<II', 5, 1 << 30))",
         "refuse(130, b'the sandbox has ended')",
     ],
@@ -97,6 +98,14 @@ def test_a_malformed_result_is_never_a_success(berm):
         125,
         "the sandbox's agent gave a malformed answer",
     )
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [("EDQUOT", "internal"), ("EUCLEAN", "internal"), ("ENOENT", "not_found")]
+)
+def test_it_cannot_give_the_servers_own_verdicts(berm, error, code):
+    _, result = agent_does(berm, f"import errno; refuse(errno.{error}, b'no')")
+    assert result.reason["code"] == code
 
 
 def test_output_beyond_its_credit_is_not_buffered(berm):
