@@ -46,7 +46,18 @@ def test_a_host_name_or_a_header_selects_the_sandbox(berm, client):
 
     both = {"Host": f"49983-{first.sandbox_id}.example.com", "E2b-Sandbox-Id": second.sandbox_id}
     assert (reached(both, first), reached(both, second)) == (first.sandbox_id, 401)
-    assert reached({}, first) == 401
+
+
+def test_a_token_alone_selects_its_sandbox_as_older_sdks_need(berm, client):
+    first, second = berm.create(), berm.create()
+    path = "/files?path=/etc/hostname"
+    for sandbox in (first, second):
+        assert client.get(path, headers=token_of(sandbox)).text == sandbox.sandbox_id + "\n"
+    assert client.get(path).status_code == 401
+    first.kill()
+    for token in (token_of(first), {"X-Access-Token": ""}, {"X-Access-Token": "0" * 64}):
+        for reply in (client.get(path, headers=token), client.get("/health", headers=token)):
+            assert reply.json() == {"code": 502, "message": "The sandbox was not found"}
 
 
 def test_a_port_has_one_spelling(sandbox, client):

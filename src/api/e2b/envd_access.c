@@ -144,6 +144,18 @@ static bool has_token(const struct call *call)
     return offered && call->sandbox_id[0] && secrets_equal(offered, token.hex);
 }
 
+/* Behind a single URL, older SDKs name a sandbox by nothing but its token. One that fits none is answered as
+ * an unknown id is, which is how they learn that their sandbox has ended. */
+static void find_by_token(struct call *call, const char *offered)
+{
+    const char *id = "?";
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &call->api->registry.sandboxes, in_order)
+        if (secrets_equal(offered, sandbox->access_token.hex))
+            id = sandbox->record.id;
+    copy_string(call->sandbox_id, sizeof(call->sandbox_id), id);
+}
+
 int authenticate_envd(struct call *call, struct error *err)
 {
     uint16_t port;
@@ -152,6 +164,9 @@ int authenticate_envd(struct call *call, struct error *err)
         return r;
     const char *signature =
         call->route->access == ACCESS_ENVD_SIGNED ? query_string(call, "signature", NULL) : NULL;
+    const char *token = http_header(call->exchange, "X-Access-Token");
+    if (!call->sandbox_id[0] && token && !signature)
+        find_by_token(call, token);
     bool token_fits = has_token(call);
 
     struct sandbox *sandbox;
