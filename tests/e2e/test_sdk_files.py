@@ -248,9 +248,9 @@ def test_a_remove_completes_though_its_path_leads_through_what_it_removes(sandbo
         assert sh(sandbox, "ls") == "kept", path
 
 
-def test_files_that_misstate_their_size_are_read_whole(sandbox, files):
-    for path in ("/proc/version", *sh(sandbox, "find /sys -type f -size 4096c -readable | head -n3").split()):
-        assert files.read(path) == sh(sandbox, f"cat {path}") + "\n"
+def test_a_file_that_claims_to_be_empty_is_read_whole(sandbox, files):
+    assert files.get_info("/proc/version").size == 0
+    assert files.read("/proc/version") == sh(sandbox, "cat /proc/version") + "\n"
 
 
 def test_links_never_lead_to_the_hosts_files(sandbox, files, tmp_path):

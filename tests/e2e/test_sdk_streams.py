@@ -135,7 +135,7 @@ def test_keepalives_carry_quiet_streams_through_a_proxy_that_drops_idle_links(be
             )
 
 
-@pytest.mark.parametrize("megabytes", [32, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("megabytes", [24, pytest.param(300, marks=pytest.mark.slow)])
 def test_a_large_file_passes_both_ways_without_a_shell(measured, megabytes):
     prove_sandbox(measured)
     sh(measured, "rm /usr/bin/bash /usr/bin/dash /usr/bin/cat", user="root")

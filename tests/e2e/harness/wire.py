@@ -62,7 +62,7 @@ class Envd(httpx.Client):
 
     @contextlib.contextmanager
     def messages(self, path, request, headers=None):
-        """The messages of a streamed call. The last is {"trailer": ...}. `request` is one message, or bytes."""
+        """A streamed call's messages, the last being {"trailer": ...}. `request` is a message or bytes."""
         content = envelope(request) if isinstance(request, dict) else request
         headers = {"Content-Type": "application/connect+json"} | (headers or {})
         with self.stream("POST", path, content=content, headers=headers) as reply:

@@ -97,3 +97,9 @@ test('a recursive watch reports entries', async () => {
   const { name, type, entry } = changes[0]
   assert.deepEqual([name, type, entry.type, entry.symlinkTarget], ['deep/link', 'create', 'symlink', '/etc'])
 })
+
+test('a large upload that is refused at its start gets the reason', async () => {
+  const large = new Uint8Array(16 << 20).buffer
+  await assert.rejects(files.write('/etc', large), /is a directory/)
+  await assert.rejects(files.write('/etc', new Blob([large]).stream()), /is a directory/)
+})
