@@ -52,7 +52,13 @@ static void settle(struct event_base *loop, int peer)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct http_limits limits = {512, 8, 1, 60000, 60000, 60000, 60000};
+    static const struct http_limits limits = {.head_size = 512,
+                                              .header_count = 8,
+                                              .connections = 1,
+                                              .head_timeout_ms = 60000,
+                                              .body_timeout_ms = 60000,
+                                              .write_timeout_ms = 60000,
+                                              .idle_timeout_ms = 60000};
     struct event_base *loop = event_base_new();
     struct http_server *server;
     struct error err;

@@ -259,7 +259,13 @@ static inline void require_sound_reply(void)
 
 static inline void rig_start(void)
 {
-    static const struct http_limits limits = {32768, 128, 4, 60000, 60000, 60000, 60000};
+    static const struct http_limits limits = {.head_size = 32768,
+                                              .header_count = 128,
+                                              .connections = 4,
+                                              .head_timeout_ms = 60000,
+                                              .body_timeout_ms = 60000,
+                                              .write_timeout_ms = 60000,
+                                              .idle_timeout_ms = 60000};
     struct registry *registry = &rig.api.registry;
     require(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
     installation_create(&rig.scratch);
