@@ -13,7 +13,7 @@ static const struct {
 } REQUESTS[] = {
     {BERM("POST", "/commands"), BYTES("{\"argv\":[\"a\"]}")},
     {BERM("GET", "/commands/9"), BYTES("")},
-    {BERM("GET", "/entries"), BYTES("")},
+    {BERM("GET", "/entries?path=a"), BYTES("")},
     {STREAMING("process.Process/Start"), BYTES("\0\0\0\0\x17{\"process\":{\"cmd\":\"a\"}}")},
     {STREAMING("process.Process/Connect"), BYTES("\0\0\0\0\x15{\"process\":{\"pid\":9}}")},
     {UNARY("process.Process/List"), BYTES("")},
