@@ -126,10 +126,13 @@ static int send_failure(struct call *call, const struct verdict *verdict, const 
     if (call->dialect == DIALECT_BERM_STREAM && begun)
         return gone ? berm_stream_end_with_sandbox(call, err)
                     : berm_stream_fail(call, error_object(call, verdict, message), err);
-    /* A stream that its sandbox's end cuts short must look broken: the SDKs then ask /health what happened.
-     */
     if (call->dialect == DIALECT_CONNECT_STREAM && !gone)
         return connect_end_stream(call, verdict->connect_code, message, err);
+    /* Without the words "was not found", the SDKs ask /health, and then report a kill in mid-call with this.
+     */
+    if (call->dialect == DIALECT_CONNECT_STREAM && begun)
+        return connect_end_stream(call, verdict->connect_code,
+                                  call->reason.code[0] ? call->reason.message : "the sandbox has ended", err);
     if (begun)
         return -EPIPE;
 

@@ -236,7 +236,7 @@ def test_a_timeout_is_clamped_to_the_lifetime(berm):
 def test_a_sandbox_ends_at_its_timeout_and_says_so(berm, sandbox):
     command = sandbox.commands.run("sleep 100", background=True)
     sandbox.set_timeout(1)
-    with pytest.raises(SandboxNotRunningException):
+    with pytest.raises(SandboxNotRunningException, match="timeout of 1s ran out"):
         command.wait()
     with pytest.raises(SandboxNotRunningException, match="timeout of 1s ran out"):
         sandbox.commands.run("true")

@@ -88,7 +88,7 @@ async def test_a_streamed_watch_ends_with_its_sandbox(berm, sandbox):
     await watch.start("~")
     sandbox.kill()
     await watch.until(lambda: watch.endings)
-    assert "sandbox was killed" in str(watch.endings[0])
+    assert "killed: on request of key" in str(watch.endings[0])
 
 
 async def test_watches_are_counted_and_stopping_one_of_either_kind_frees_its_place(berm, sandbox):

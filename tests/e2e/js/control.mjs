@@ -25,7 +25,7 @@ test('a killed sandbox is reported as such by every kind of call', async () => {
   const sandbox = await Sandbox.create()
   const command = await sandbox.commands.run('sleep 100', { background: true })
   assert.equal(await sandbox.kill(), true)
-  await assert.rejects(command.wait(), e2b.SandboxNotRunningError)
+  await assert.rejects(command.wait(), { name: 'SandboxNotRunningError', message: /on request of key/ })
   await assert.rejects(sandbox.commands.run('true'), e2b.SandboxNotRunningError)
   await assert.rejects(sandbox.files.read('a'), e2b.SandboxNotRunningError)
   await assert.rejects(sandbox.files.list('.'), e2b.SandboxNotRunningError)
