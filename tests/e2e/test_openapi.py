@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-import httpx
+from harness.raw_http import exchange, head
 
 DOCUMENT = (Path(__file__).parents[2] / "docs/openapi.yaml").read_text()
 
@@ -45,7 +45,7 @@ def test_every_route_answers_as_documented(berm):
     def call(operation, **options):
         method, path = operation.split()
         path = "/berm/v1" + path.format(**names)
-        assert httpx.request(method, berm.url + path).status_code == 401
+        assert exchange(berm, head(f"{method} {path}"))[0] == 401
         return check(operation, berm.admin.request(method, path, **options))
 
     call("GET /info")
