@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "base/file.h"
@@ -80,8 +81,13 @@ static int write_metadata(struct upload *upload, struct reader metadata, struct 
         if (!format_string(name, sizeof(name), METADATA_PREFIX "%s", key))
             return refuse(err, -EINVAL, "a metadata key is longer than %zu bytes",
                           sizeof(name) - sizeof(METADATA_PREFIX));
-        if (fsetxattr(upload->fd, name, value, strlen(value), 0) < 0)
-            return fail_errno(err, "store metadata '%s' on '%s'", key, upload->call.path);
+        int r = fsetxattr(upload->fd, name, value, strlen(value), 0) < 0 ? negative_errno() : 0;
+        /* ext4 keeps a file's attributes in one block, and calls that a full disk too. */
+        struct statvfs disk;
+        if (r == -ENOSPC && fstatvfs(upload->fd, &disk) == 0 && disk.f_bavail > 0)
+            return refuse(err, -EINVAL, "the metadata does not fit in the 4 KiB that a file has for it");
+        if (r < 0)
+            return fail(err, r, "store metadata '%s' on '%s'", key, upload->call.path);
     }
     return 0;
 }

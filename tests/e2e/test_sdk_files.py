@@ -133,6 +133,7 @@ def test_a_bad_upload_is_refused_and_leaves_the_old_file(files, envd):
         (form, {"Content-Type": "multipart/form-data; boundary=b"}, 400),
         (form, {"Content-Type": "multipart/form-data"}, 400),
         (b"new", {"X-Metadata-a": "x" * 5000}, 400),
+        (b"new", {"X-Metadata-a": "x" * 4090}, 400),
     ]:
         reply = envd.post("/files?path=file", content=content, headers=headers)
         assert (reply.status_code, reply.json()["code"]) == (status, status), headers
