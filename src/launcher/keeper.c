@@ -16,6 +16,7 @@
 
 enum {
     DIAGNOSTICS_LOGGED_MAX = 16384,
+    CLEANUP_PAUSE_US = 2000,
     STILL_RUNNING = 0,
 };
 
@@ -196,6 +197,8 @@ static void end_sandbox(struct keeper *keeper, enum keeper_ending ending)
         leave_note(keeper, ending);
     close_fd(&keeper->listener);
     send_message(keeper, KEEPER_ENDED, ending, &usage, -1);
+    /* Unmounting keeps a CPU in the kernel for a while. Those who wait for the news go first. */
+    (void)usleep(CLEANUP_PAUSE_US);
 }
 
 static int leave_launcher(const struct keeper *keeper, struct error *err)
