@@ -3,14 +3,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <spawn.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "tiers/tier.h"
 
-#define DISK_NAME "disk"
 #define SKELETON TEMPLATES_DIRECTORY "/skeleton"
 
 enum {
@@ -84,17 +82,16 @@ static int open_template(uint64_t size, struct error *err)
     return move_fd(&file);
 }
 
-static int copy_data(int source, int target)
+static int copy_sparse(int source, int target, off_t size)
 {
-    char block[BLOCK_SIZE * 8];
+    if (ftruncate(target, size) < 0)
+        return negative_errno();
     for (off_t from = 0; (from = lseek(source, from, SEEK_DATA)) >= 0;) {
         off_t end = lseek(source, from, SEEK_HOLE);
         if (end < 0)
             return negative_errno();
-        for (ssize_t count; from < end; from += count) {
-            count = pread(source, block, MIN(sizeof(block), (size_t)(end - from)), from);
-            if (count > 0)
-                count = pwrite(target, block, (size_t)count, from);
+        for (off_t to = from; from < end;) {
+            ssize_t count = copy_file_range(source, &from, target, &to, (size_t)(end - from), 0);
             if (count <= 0)
                 return count < 0 ? negative_errno() : -EIO;
         }
@@ -104,19 +101,13 @@ static int copy_data(int source, int target)
 
 int disk_create(int sandbox_directory, uint64_t size, struct error *err)
 {
-    autoclose int disk = openat(sandbox_directory, DISK_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (disk < 0 || ftruncate(disk, (off_t)(size - size % BLOCK_SIZE)) < 0)
-        return fail_errno(err, "create the sandbox's disk");
-    return move_fd(&disk);
-}
-
-int disk_format(int disk, uint64_t size, struct error *err)
-{
-    autoclose int empty = open_template(size - size % BLOCK_SIZE, err);
+    size -= size % BLOCK_SIZE;
+    autoclose int empty = open_template(size, err);
     if (empty < 0)
         return empty;
-    int r = copy_data(empty, disk);
-    return r < 0 ? fail(err, r, "format the sandbox's disk") : 0;
+    autoclose int disk = openat(sandbox_directory, DISK_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int r = disk < 0 ? negative_errno() : copy_sparse(empty, disk, (off_t)size);
+    return r < 0 ? fail(err, r, "create the sandbox's disk") : 0;
 }
 
 int disk_destroy(int sandbox_directory, struct error *err)

@@ -20,6 +20,7 @@
 #include "tiers/disk.h"
 #include "tiers/ext4_mount.h"
 #include "tiers/id_range.h"
+#include "tiers/unflushed.h"
 
 enum {
     PROMPT_EXIT_MS = 20
@@ -50,6 +51,7 @@ static int container_probe(const struct host *host, struct error *err)
         if (r < 0)
             return r;
     }
+    unflushed_probe();
     return facts_probe(err);
 }
 
@@ -66,9 +68,7 @@ static int mount_image_once(const struct sandbox_spec *spec, struct error *err)
     autoclose int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (file < 0)
         return fail_errno(err, "open %s", path);
-    autoclose_loop struct loop_device device = {.fd = -1};
-    int r = loop_attach(file, true, &device, err);
-    autoclose int tree = r < 0 ? r : ext4_mount(&device, err);
+    autoclose int tree = ext4_mount_file(file, true, err);
     if (tree < 0)
         return fail_within(err, tree, "open %s", path);
     if ((mkdir(mount_point, 0700) < 0 && errno != EEXIST) ||
@@ -108,18 +108,11 @@ static int hear_from_init(int socket, int *ret_fd, struct error *err)
     return 0;
 }
 
-/* Attaching flushes the file, so it is done while that is still empty. A short-lived disk then never takes a
- * block of the host's. */
 static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
 {
-    autoclose int file = disk_create(spec->directory, spec->limits.disk_bytes, err);
-    if (file < 0)
-        return file;
-    autoclose_loop struct loop_device device = {.fd = -1};
-    int r = loop_attach(file, false, &device, err);
-    if (r < 0 || (r = disk_format(device.fd, spec->limits.disk_bytes, err)) < 0)
-        return r;
-    return ext4_mount(&device, err);
+    int r = disk_create(spec->directory, spec->limits.disk_bytes, err);
+    autoclose int file = r < 0 ? r : unflushed_open(spec->directory, DISK_NAME, spec->id, err);
+    return file < 0 ? file : ext4_mount_file(file, false, err);
 }
 
 /* Runs while init makes the network namespace and the other mounts, which takes about as long. */
