@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/unix_socket.h"
+#include "policy/confine.h"
 #include "policy/files.h"
 
 enum {
@@ -184,8 +185,8 @@ static int serve(struct server *server, int argc, char **argv, struct error *err
     registry->loop = event_base_new();
     if (!registry->loop)
         return fail(err, -ENOMEM, "create the event loop");
-    int r = read_options(server, argc, argv, err);
-    if (r < 0 || (r = open_state(registry, err)) < 0 || (r = start_http(server, err)) < 0 ||
+    int r = confine_self(err);
+    if (r < 0 || (r = read_options(server, argc, argv, err)) < 0 || (r = open_state(registry, err)) < 0 || (r = start_http(server, err)) < 0 ||
         (r = watch_for_stop(server, err)) < 0 || (r = sandboxes_recover(registry, err)) < 0)
         return r;
 

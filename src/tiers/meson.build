@@ -1,7 +1,8 @@
 tiers = declare_dependency(
   link_with: static_library('tiers',
     'cgroup.c', 'cgroup_host.c', 'disk.c', 'ext4_mount.c', 'id_range.c', 'tier.c', 'unflushed.c',
-    'container/agent_filter.c', 'container/container.c', 'container/facts.c', 'container/init.c',
+    'container/agent_filter.c', 'container/container.c', 'container/devices.c', 'container/facts.c',
+    'container/init.c',
     'container/root.c', 'container/user_namespace.c',
     dependencies: [base, policy]),
   dependencies: [base, policy])

@@ -207,3 +207,4 @@ def test_the_server_is_not_root(berm):
     assert "Uid:\t0" not in status
     assert "CapEff:\t0000000000000000" in status
     assert "NoNewPrivs:\t1" in status
+    assert "Seccomp:\t2" in status

@@ -14,6 +14,7 @@
 #include "base/unix_socket.h"
 #include "policy/files.h"
 #include "policy/syscall_filter.h"
+#include "tiers/container/devices.h"
 #include "tiers/container/facts.h"
 #include "tiers/container/init.h"
 #include "tiers/container/user_namespace.h"
@@ -52,7 +53,8 @@ static int container_probe(const struct host *host, struct error *err)
             return r;
     }
     unflushed_probe();
-    return facts_probe(err);
+    int r = devices_mount(STAGE_DEV, err);
+    return r < 0 ? r : facts_probe(err);
 }
 
 static int mount_image_once(const struct sandbox_spec *spec, struct error *err)

@@ -30,11 +30,6 @@ static const char *const MASKED_FILES[] = {
 static const char *const MASKED_DIRECTORIES[] = {"acpi", "asound", "bus",      "driver",
                                                  "fs",   "irq",    "pressure", "scsi"};
 static const char *const REPLACED_FILES[] = {"cpuinfo", "meminfo", "stat"};
-static const char *const DEVICES[] = {"full", "null", "random", "tty", "urandom", "zero"};
-static const char *const DEVICE_LINKS[][2] = {
-    {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"},
-    {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},
-};
 
 struct path {
     char text[PATH_MAX + 64];
@@ -110,23 +105,10 @@ static int mount_new(const char *type, const char *target, unsigned long flags, 
 
 static int mount_dev(const struct init_plan *plan, struct error *err)
 {
-    int r = mount_new("tmpfs", STAGE_DEV, MS_NODEV | MS_NOEXEC, "mode=755,size=64k,nr_inodes=256", err);
-    for (size_t i = 0; r == 0 && i < COUNT_OF(DEVICES); i++) {
-        struct path target = join(STAGE_DEV, DEVICES[i]);
-        if (mknod(target.text, S_IFREG, 0) < 0)
-            return fail_errno(err, "create %s", target.text);
-        r = bind_mount(join("/dev", DEVICES[i]).text, target.text, MOUNT_ATTR_RDONLY, -1, err);
-    }
-    for (size_t i = 0; r == 0 && i < COUNT_OF(DEVICE_LINKS); i++)
-        if (symlink(DEVICE_LINKS[i][1], join(STAGE_DEV, DEVICE_LINKS[i][0]).text) < 0)
-            return fail_errno(err, "create /dev/%s", DEVICE_LINKS[i][0]);
-    if (r < 0)
-        return r;
-
     char options[128];
     format_string(options, sizeof(options), "ptmxmode=666,mode=620,gid=%u,max=256",
                   plan->first_id + TTY_GROUP);
-    r = mount_new("devpts", STAGE_DEV "/pts", MS_NOEXEC, options, err);
+    int r = mount_new("devpts", STAGE_DEV "/pts", MS_NOEXEC, options, err);
     /* Shared memory counts as memory, and no kill frees it. With half at most, commands can still start. */
     uint64_t size = plan->spec->limits.memory_bytes / 2;
     format_string(options, sizeof(options), "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64, size,
@@ -178,7 +160,7 @@ int root_prepare(const struct init_plan *plan, int facts_mount, struct error *er
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "make the mounts private");
 
-    /* /dev belongs to whoever mounts it, and the overlay makes its own files as that id. If the id is outside
+    /* /dev/shm belongs to whoever mounts it, and the overlay makes its own files as that id. If the id is outside
      * the range, the overlay quietly mounts read-only, which mount_overlay() checks for. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
         return fail_errno(err, "keep capabilities");
