@@ -183,11 +183,6 @@ paths:
     delete:
       operationId: killSandbox
       summary: End a sandbox
-      parameters:
-        - name: finished
-          in: query
-          description: Its work is done. The stored reason is then `finished`, not `killed`.
-          schema: {type: boolean, default: false}
       responses:
         "204": {description: Its processes are gone.}
         "410": {$ref: "#/components/responses/Error", description: It had ended already.}

@@ -20,9 +20,13 @@ static void on_client_gone(void *owner)
 {
     autofree struct attachment *attachment = owner;
     struct sandbox *sandbox = registry_find(attachment->registry, attachment->sandbox_id);
-    if (sandbox)
-        sandbox_kill(sandbox, NULL,
-                     reason_make("detached", "", "", "killed: the client that it was attached to went away"));
+    if (!sandbox)
+        return;
+    bool finished = sandbox->meter.commands[0].ended;
+    sandbox_kill(
+        sandbox, NULL,
+        finished ? reason_make("finished", "", "", "ended: its command was over")
+                 : reason_make("detached", "", "", "killed: the client that it was attached to went away"));
 }
 
 static int attach(struct call *call, struct attachment **ret_attachment, struct error *err)

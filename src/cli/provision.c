@@ -55,10 +55,10 @@ int provision_mounts(struct api *api, const char *id, const struct options *opti
     return 0;
 }
 
-void provision_discard(struct api *api, const char *id, bool finished)
+void provision_discard(struct api *api, const char *id)
 {
     struct error err;
-    struct api_path path = api_path("/sandboxes/%s%s", id, finished ? "?finished=true" : "");
+    struct api_path path = api_path("/sandboxes/%s", id);
     if (api_call(api, "DELETE", path.text, NULL, NULL, &err) < 0 && api->status != 410)
         complain("could not confirm the end of sandbox %s: %s", id, err.message);
 }

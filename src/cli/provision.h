@@ -12,5 +12,5 @@ must_check int provision_create(struct api *api, const struct options *options, 
 must_check int provision_mounts(struct api *api, const char *id, const struct options *options,
                                 struct error *err);
 
-/* Ends the sandbox if it is still there, as `finished` or as killed. A failure is only reported. */
-void provision_discard(struct api *api, const char *id, bool finished);
+/* Ends the sandbox if it is still there. A failure is only reported. */
+void provision_discard(struct api *api, const char *id);

@@ -79,7 +79,7 @@ static int apply_settings(const struct cgroup *cgroup, const struct setting *set
     return 0;
 }
 
-static int set_limits(const struct cgroup *cgroup, const struct limits *limits, struct error *err)
+int cgroup_set_limits(const struct cgroup *cgroup, const struct limits *limits, struct error *err)
 {
     uint64_t memory = limits->memory_bytes;
     uint64_t quota_us = (uint64_t)limits->millicpus * (CPU_PERIOD_US / 1000);
@@ -112,8 +112,7 @@ static int set_limits(const struct cgroup *cgroup, const struct limits *limits, 
                                  : apply_settings(cgroup, v1, COUNT_OF(v1), err);
 }
 
-int cgroup_subdivide(const struct cgroup *cgroup, const struct limits *limits, uid_t agent_uid,
-                     struct error *err)
+int cgroup_subdivide(const struct cgroup *cgroup, uid_t agent_uid, struct error *err)
 {
     int top = cgroup->directories[0];
     int r = cgroup->host->unified ? cgroup_enable_controllers(top) : 0;
@@ -128,7 +127,7 @@ int cgroup_subdivide(const struct cgroup *cgroup, const struct limits *limits, u
         (mkdirat(top, "agent", 0755) < 0 || fchownat(top, "cgroup.procs", agent_uid, (gid_t)-1, 0) < 0 ||
          fchownat(top, "work/cgroup.procs", agent_uid, (gid_t)-1, 0) < 0))
         return fail_errno(err, "create the agent's cgroup");
-    return set_limits(cgroup, limits, err);
+    return 0;
 }
 
 struct reading {

@@ -26,9 +26,9 @@ struct cgroup {
 must_check int cgroup_create(struct cgroup *cgroup, const struct cgroup_host *host,
                              const struct sandbox_spec *spec, struct error *err);
 
-/* Makes the children and sets the limits. `agent_uid` may then start processes in work/. */
-must_check int cgroup_subdivide(const struct cgroup *cgroup, const struct limits *limits, uid_t agent_uid,
-                                struct error *err);
+/* Makes the children. `agent_uid` may then start processes in work/. */
+must_check int cgroup_subdivide(const struct cgroup *cgroup, uid_t agent_uid, struct error *err);
+must_check int cgroup_set_limits(const struct cgroup *cgroup, const struct limits *limits, struct error *err);
 
 /* False for a controller that shares its hierarchy with an earlier one. */
 bool cgroup_is_distinct(const struct cgroup *cgroup, enum controller controller);

@@ -121,7 +121,7 @@ def test_malformed_chunks_create_nothing(server, chunks):
         ("GET /berm/v1/sandboxes?limit=0", 400, "1 to 1000"),
         ("GET /berm/v1/sandboxes?limit=1&limit=2", 400, "repeats"),
         ("GET /berm/v1/sandboxes?all=%ff", 400, "true or false"),
-        ("DELETE /berm/v1/sandboxes/{id}?finished=1", 400, "true or false"),
+        ("GET /berm/v1/sandboxes?all=1", 400, "true or false"),
         ("GET /berm/v1/sandboxes/{id}/commands/-1", 400, "pid"),
         ("GET /berm/v1/sandboxes/{id}/files?path=a%00b", 400, "escape"),
         ("GET /berm/v1/sandboxes/{id}/files?path={long}", 400, "long"),

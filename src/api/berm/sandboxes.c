@@ -97,20 +97,6 @@ static int get_sandbox(struct call *call, struct error *err)
                  : call_reply_json(call, 200, describe_sandbox(sandbox ? &sandbox->record : &stored), err);
 }
 
-static int end_sandbox(struct call *call, struct error *err)
-{
-    bool finished = false;
-    int r = query_flag(call, "finished", &finished, err);
-    if (r < 0)
-        return r;
-    struct sandbox *sandbox = call_sandbox(call);
-    if (!finished || !sandbox)
-        return kill_and_reply(call, err);
-    sandbox_kill(sandbox, &call->actor, reason_make("finished", "", "", "ended: its work was finished"));
-    call_await(call, sandbox, AWAIT_END, call_reply_empty);
-    return 0;
-}
-
 static json_t *describe_event(const char *sandbox, const struct event_row *row)
 {
     return json_pack("{sI ss ss ss? so ss sO}", "seq", (json_int_t)row->seq, "time",
@@ -140,7 +126,7 @@ const struct route BERM_ROUTES[] = {
     {"POST", SANDBOXES, ACCESS_ACT, BODY_JSON, create_sandbox, NULL},
     {"GET", SANDBOXES, ACCESS_READ, BODY_RAW, list_sandboxes, NULL},
     {"GET", SANDBOX, ACCESS_READ, BODY_RAW, get_sandbox, NULL},
-    {"DELETE", SANDBOX, ACCESS_ACT, BODY_RAW, end_sandbox, NULL},
+    {"DELETE", SANDBOX, ACCESS_ACT, BODY_RAW, kill_and_reply, NULL},
     {"GET", SANDBOX "/events", ACCESS_READ, BODY_RAW, list_events, NULL},
 
     {"POST", SANDBOX "/commands", ACCESS_ACT, BODY_JSON, berm_start_command, NULL},

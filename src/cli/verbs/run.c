@@ -27,8 +27,8 @@ static int run(const struct options *options, struct error *err)
     } else if (r < 0) {
         outcome_set_failure(&outcome, api.error_code, err->message, api.reason);
     }
-    if (id)
-        provision_discard(&api, id, r >= 0);
+    /* The sandbox ends with the connection. */
+    api_close(&api);
     return outcome_finish(&outcome);
 }
 

@@ -17,7 +17,7 @@ static int create(const struct options *options, struct error *err)
     if (r >= 0)
         r = option_given(options, OPTION_JSON) ? print_json(sandbox, err) : print_line(id, err);
     if (r < 0)
-        provision_discard(&api, id, false);
+        provision_discard(&api, id);
     return r;
 }
 

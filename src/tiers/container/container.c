@@ -117,22 +117,23 @@ static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
     return file < 0 ? file : ext4_mount_file(file, false, err);
 }
 
-/* Runs while init makes the network namespace and the other mounts, which takes about as long. */
+/* Init meanwhile makes the network namespace and the other mounts. No workload runs before this returns. */
 static int supply_init(struct container *container, const struct init_plan *plan, int socket,
                        struct error *err)
 {
-    int r = facts_create(&container->facts, plan->host->cgroups.unified, err);
-    if (r < 0)
-        return r;
-    /* If a send fails, init has died, and what it said about that is the better message. */
-    bool sent = send_with_fd(socket, "", 1, container->facts.mount) == 0;
     container->disk_mount = mount_new_disk(plan->spec, err);
     if (container->disk_mount < 0)
         return container->disk_mount;
-    if (!sent || send_with_fd(socket, "", 1, container->disk_mount) < 0)
+    /* If this fails, init has died, and what it said about that is the better message. */
+    if (send_with_fd(socket, "", 1, container->disk_mount) < 0)
         (void)shutdown(socket, SHUT_WR);
-    r = hear_from_init(socket, &container->stream, err);
-    if (r < 0 || (r = hear_from_init(socket, &container->mount_namespace, err)) < 0)
+
+    struct limits limits = plan->spec->limits;
+    limits.millicpus = MIN(limits.millicpus, facts_host_cpu_count() * 1000);
+    int r = cgroup_set_limits(&container->cgroup, &limits, err);
+    if (r < 0 || (r = hear_from_init(socket, &container->stream, err)) < 0 ||
+        (r = hear_from_init(socket, &container->mount_namespace, err)) < 0 ||
+        (r = hear_from_init(socket, &container->facts.mount, err)) < 0)
         return r;
     return hear_from_init(socket, NULL, err);
 }
@@ -176,10 +177,7 @@ static int set_up(struct container *container, const struct host *host, const st
     if (container->id_claim < 0)
         return container->id_claim;
 
-    struct limits limits = spec->limits;
-    limits.millicpus = MIN(limits.millicpus, facts_host_cpu_count() * 1000);
-    container->facts.memory_bytes = limits.memory_bytes;
-    facts_choose_cpus(spec, &container->facts.cpus);
+    container->facts = facts_choose(spec);
 
     autoclose int user_namespace = -1;
     autoclose int cgroup_namespace = -1;
@@ -187,7 +185,7 @@ static int set_up(struct container *container, const struct host *host, const st
     if (r < 0 ||
         (r = user_namespace_create(first_id, &container->cgroup, &user_namespace, &cgroup_namespace, err)) <
             0 ||
-        (r = cgroup_subdivide(&container->cgroup, &limits, first_id, err)) < 0)
+        (r = cgroup_subdivide(&container->cgroup, first_id, err)) < 0)
         return r;
 
     struct init_plan plan = {
@@ -195,7 +193,7 @@ static int set_up(struct container *container, const struct host *host, const st
         .spec = spec,
         .cgroup = &container->cgroup,
         .filter = spec->syscalls == SYSCALLS_CUSTOM ? &custom_filter : &builtin_filters[spec->syscalls],
-        .cpus = &container->facts.cpus,
+        .facts = &container->facts,
         .first_id = first_id,
         .user_namespace = user_namespace,
         .cgroup_namespace = cgroup_namespace,

@@ -36,15 +36,17 @@ uint32_t facts_host_cpu_count(void)
     return (uint32_t)CPU_COUNT(&host.cpus);
 }
 
-void facts_choose_cpus(const struct sandbox_spec *spec, cpu_set_t *ret_cpus)
+struct facts facts_choose(const struct sandbox_spec *spec)
 {
+    struct facts facts = {
+        .mount = -1, .memory_bytes = spec->limits.memory_bytes, .started_ms = clock_boot_ms()};
     uint32_t available = facts_host_cpu_count();
     uint32_t wanted = MIN(howmany(spec->limits.millicpus, 1000), available);
     uint32_t first = (uint32_t)((uint64_t)spec->serial * wanted % available);
-    CPU_ZERO(ret_cpus);
     for (uint32_t cpu = 0, index = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &host.cpus) && (index++ + available - first) % available < wanted)
-            CPU_SET(cpu, ret_cpus);
+            CPU_SET(cpu, &facts.cpus);
+    return facts;
 }
 
 /* Overwrites in place, since the sandbox's mounts hold the file itself. */
@@ -152,7 +154,6 @@ static int make_folders(const struct facts *facts, bool unified_cgroups)
 
 int facts_create(struct facts *facts, bool unified_cgroups, struct error *err)
 {
-    facts->started_ms = clock_boot_ms();
     autoclose int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) < 0 ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||

@@ -23,10 +23,10 @@ struct facts {
 /* In the launcher, once. */
 must_check int facts_probe(struct error *err);
 
-/* As many of the host's CPUs as the limit calls for, starting at a different one for each serial. */
-void facts_choose_cpus(const struct sandbox_spec *spec, cpu_set_t *ret_cpus);
+/* With as many of the host's CPUs as the limit calls for, starting at a different one for each serial. */
+struct facts facts_choose(const struct sandbox_spec *spec);
 uint32_t facts_host_cpu_count(void);
 
-/* `facts` comes with its CPUs and memory filled in. */
+/* Makes the mount. */
 must_check int facts_create(struct facts *facts, bool unified_cgroups, struct error *err);
 must_check int facts_update(const struct facts *facts, const struct usage *usage, struct error *err);
