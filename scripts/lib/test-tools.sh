@@ -6,7 +6,7 @@ tools=$cache/test
 
 test_packages=(
     clang clang-tidy libclang-rt-dev libcmocka-dev shellcheck
-    curl git iproute2 procps python3-venv kmod cpio systemd xz-utils
+    curl git iproute2 openssl procps python3-venv kmod cpio systemd xz-utils
 )
 case $(uname -m) in
 aarch64) test_packages+=(qemu-system-arm) ;;

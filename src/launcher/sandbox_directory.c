@@ -29,7 +29,7 @@ int sandbox_directory_remove(const struct state *state, const char *id, int dire
     /* Each tier knows its own records, and finds none in another's directory. */
     for (enum isolation isolation = 0; isolation < ISOLATION_COUNT; isolation++) {
         const struct tier *tier = tier_find(isolation);
-        int r = tier ? tier->destroy(directory, err) : 0;
+        int r = tier ? tier->destroy(id, directory, err) : 0;
         if (r < 0)
             return r;
     }

@@ -51,7 +51,7 @@ struct tier {
     void (*release)(struct box *box);
 
     /* In a keeper or the launcher, once nothing runs: removes what the directory records, from any step. */
-    int (*destroy)(int directory, struct error *err);
+    int (*destroy)(const char *id, int directory, struct error *err);
 };
 
 /* NULL if this version has no such tier. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "tiers/disk.h"
 #include "tiers/tier.h"
 
 #define FOLDER MOUNTS_DIRECTORY "/unflushed"
@@ -29,25 +30,32 @@ void unflushed_probe(void)
     mounted = nftw(FOLDER, remove_one, 8, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
     for (size_t i = 0; mounted && i < COUNT_OF(folders); i++)
         mounted = mkdir(folders[i], 0700) == 0 || errno == EEXIST;
-    mounted = mounted && mount("overlay", MERGED, "overlay", MS_NODEV | MS_NOSUID | MS_NOEXEC,
-                               "lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK ",index=off,volatile") == 0;
+    mounted =
+        mounted && mount("overlay", MERGED, "overlay", MS_NODEV | MS_NOSUID | MS_NOEXEC,
+                         "lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK ",index=off,volatile") == 0;
     if (!mounted)
         log_line("each start will wait for the disk, as no overlay can be made here: %s", strerror(errno));
 }
 
-int unflushed_open(int directory, const char *name, const char *unique, struct error *err)
+/* By paths, since a link cannot be made from a descriptor that was opened in another mount namespace. */
+int unflushed_open(const char *sandbox_id, struct error *err)
 {
-    char beneath[PATH_MAX];
-    char path[PATH_MAX];
-    format_string(beneath, sizeof(beneath), UPPER "/%s", unique);
-    format_string(path, sizeof(path), MERGED "/%s", unique);
-    /* The second name goes at once, and through the overlay, whose cache would otherwise keep the file alive. */
-    bool linked = mounted && linkat(directory, name, AT_FDCWD, beneath, 0) == 0;
-    autoclose int file = openat(linked ? AT_FDCWD : directory, linked ? path : name, O_RDWR | O_CLOEXEC);
-    if (file < 0 || (linked && unlink(path) < 0)) {
-        int r = fail_errno(err, "open the sandbox's disk");
-        (void)unlink(beneath);
-        return r;
-    }
-    return move_fd(&file);
+    char disk[128], beneath[128], through[128];
+    format_string(disk, sizeof(disk), SANDBOXES_DIRECTORY "/%s/" DISK_NAME, sandbox_id);
+    format_string(beneath, sizeof(beneath), UPPER "/%s", sandbox_id);
+    format_string(through, sizeof(through), MERGED "/%s", sandbox_id);
+    if (mounted && link(disk, beneath) < 0)
+        return fail_errno(err, "link %s", disk);
+    autoclose int file = open(mounted ? through : disk, O_RDWR | O_CLOEXEC);
+    int r = file < 0 ? fail_errno(err, "open %s", disk) : 0;
+    unflushed_forget(sandbox_id);
+    return r < 0 ? r : move_fd(&file);
+}
+
+/* Through the overlay, whose cache would otherwise keep the file alive. */
+void unflushed_forget(const char *sandbox_id)
+{
+    char through[128];
+    format_string(through, sizeof(through), MERGED "/%s", sandbox_id);
+    (void)unlink(through);
 }

@@ -4,8 +4,11 @@
 
 #include "base/error.h"
 
-/* In the launcher, once. Some filesystems cannot be beneath an overlay, and starts there are merely slower. */
+/* In the launcher, once. Some filesystems cannot be beneath an overlay, and starts there are merely slower.
+ */
 void unflushed_probe(void);
 
-/* Opens a file of the state directory's filesystem for writing. `unique` is a name that no other caller uses. */
-must_check int unflushed_open(int directory, const char *name, const char *unique, struct error *err);
+/* Opens a sandbox's disk for writing. It has a second name meanwhile, which unflushed_forget() removes if the
+ * caller was killed. */
+must_check int unflushed_open(const char *sandbox_id, struct error *err);
+void unflushed_forget(const char *sandbox_id);

@@ -105,6 +105,9 @@ def test_a_keepers_death_ends_its_sandbox(own_berm, served):
     sandbox = berm.create()
     sandbox.commands.run("sleep 600", background=True, timeout=0)
     keeper = berm.keeper_pid(sandbox.sandbox_id)
+    # Its keeper, its folder, its loop device and at least one cgroup.
+    assert len(berm.leftovers()) >= 4
+    assert machine.loop_files_naming([sandbox.sandbox_id])
     if not served:
         berm.stop()
     os.kill(keeper, signal.SIGKILL)

@@ -7,13 +7,15 @@
 
 /* clang-format off */
 static const unsigned AGENT_CALLS[] = {
+    /* The only ones that a built-in profile lacks. */
+    SYS_clone3, SYS_sethostname,
     /* Starting, and the C library. */
     SYS_brk, SYS_execve, SYS_exit_group, SYS_futex, SYS_getrandom, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap,
     SYS_munmap, SYS_prlimit64, SYS_rseq, SYS_set_robust_list, SYS_set_tid_address, SYS_uname,
     /* Commands. */
-    SYS_capget, SYS_capset, SYS_chdir, SYS_clone, SYS_clone3, SYS_getpgid, SYS_getpid, SYS_getppid, SYS_gettid,
+    SYS_capget, SYS_capset, SYS_chdir, SYS_clone, SYS_getpgid, SYS_getpid, SYS_getppid, SYS_gettid,
     SYS_kill, SYS_prctl, SYS_rt_sigprocmask, SYS_rt_sigtimedwait, SYS_seccomp, SYS_setfsgid, SYS_setfsuid, SYS_setgid,
-    SYS_setgroups, SYS_sethostname, SYS_setsid, SYS_setuid, SYS_signalfd4, SYS_tgkill, SYS_wait4,
+    SYS_setgroups, SYS_setsid, SYS_setuid, SYS_signalfd4, SYS_tgkill, SYS_wait4,
     /* Descriptors. */
     SYS_clock_gettime, SYS_close, SYS_close_range, SYS_dup3, SYS_fcntl, SYS_ioctl, SYS_lseek, SYS_pipe2, SYS_ppoll,
     SYS_read, SYS_restart_syscall, SYS_sendto, SYS_socketpair, SYS_write,
@@ -29,6 +31,10 @@ static const unsigned AGENT_CALLS[] = {
 };
 /* clang-format on */
 
+enum {
+    BEYOND_BUILTIN_COUNT = 2
+};
+
 _Static_assert(COUNT_OF(AGENT_CALLS) + 4 <= 96, "a profile leaves room for 96 instructions in front of it");
 
 static void emit(struct buffer *program, struct sock_filter instruction)
@@ -36,9 +42,10 @@ static void emit(struct buffer *program, struct sock_filter instruction)
     buffer_append(program, &instruction, sizeof(instruction));
 }
 
-void agent_filter_compose(const struct buffer *workload_filter, struct buffer *program)
+void agent_filter_compose(const struct buffer *workload_filter, bool builtin, struct buffer *program)
 {
-    const uint8_t count = COUNT_OF(AGENT_CALLS);
+    /* The kernel takes several times as long to compile the whole list. */
+    const uint8_t count = builtin ? BEYOND_BUILTIN_COUNT : COUNT_OF(AGENT_CALLS);
     emit(program,
          (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)));
     emit(program,

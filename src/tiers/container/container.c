@@ -113,7 +113,7 @@ static int hear_from_init(int socket, int *ret_fd, struct error *err)
 static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
 {
     int r = disk_create(spec->directory, spec->limits.disk_bytes, err);
-    autoclose int file = r < 0 ? r : unflushed_open(spec->directory, DISK_NAME, spec->id, err);
+    autoclose int file = r < 0 ? r : unflushed_open(spec->id, err);
     return file < 0 ? file : ext4_mount_file(file, false, err);
 }
 
@@ -278,8 +278,9 @@ static int container_usage(struct box *box, bool counters_only, struct usage *re
     return r;
 }
 
-static int container_destroy(int directory, struct error *err)
+static int container_destroy(const char *id, int directory, struct error *err)
 {
+    unflushed_forget(id);
     int r = disk_destroy(directory, err);
     return r < 0 ? r : cgroup_destroy(directory, err);
 }

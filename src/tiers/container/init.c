@@ -171,7 +171,7 @@ static int exec_agent(const struct init_plan *plan, struct handover *handover, s
             return fail_errno(err, "set up the agent's descriptors");
 
     autofree_buffer struct buffer filter = {0};
-    agent_filter_compose(plan->filter, &filter);
+    agent_filter_compose(plan->filter, plan->spec->syscalls != SYSCALLS_CUSTOM, &filter);
     if (filter.failed)
         return fail(err, -ENOMEM, "compose the agent's system call filter");
     struct sock_fprog program = {.len = (unsigned short)(filter.length / sizeof(struct sock_filter)),

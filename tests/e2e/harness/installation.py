@@ -205,13 +205,14 @@ class Berm:
 
     def leftovers(self):
         """All that sandboxes hold on the host. Images stay mounted while a launcher runs."""
-        cgroups = {f"berm-{sandbox_id}" for (sandbox_id,) in self.query("SELECT id FROM sandboxes")}
+        ids = [sandbox_id for (sandbox_id,) in self.query("SELECT id FROM sandboxes")]
         return [
             *(f"keeper {pid}" for pid in self.pids("berm-keeper")),
-            *machine.cgroups_named(cgroups),
-            *(file for file in machine.loop_files_under(self.root) if "/images/" not in file),
+            *machine.cgroups_named({f"berm-{sandbox_id}" for sandbox_id in ids}),
+            *machine.loop_files_naming(ids),
             *machine.mounts_under(self.root),
             *map(str, (self.state / "sandboxes").iterdir()),
+            *map(str, self.state.glob("mounts/unflushed/upper/*")),
         ]
 
     def assert_clean(self):
@@ -231,7 +232,7 @@ class Berm:
                 self.kill_all()
                 self.assert_clean()
                 self.stop()
-                wait_until(lambda: not machine.loop_files_under(self.root))
+                wait_until(lambda: not machine.loop_files_naming([self.root.name]))
                 assert not CRASH_SIGNS.search(self.logs()), self.logs()
         finally:
             for pid in machine.processes_working_in(self.state):

@@ -70,12 +70,12 @@ def cgroups_named(names):
     return found
 
 
-def loop_files_under(folder):
+def loop_files_naming(words):
     files = []
     for setting in Path("/sys/block").glob("loop*/loop/backing_file"):
         with contextlib.suppress(OSError):
             files.append(setting.read_text().strip())
-    return [file for file in files if f"/{folder.name}/" in file]
+    return [file for file in files if any(word in file for word in words)]
 
 
 def mounts_under(folder):
