@@ -16,7 +16,7 @@ info:
     |---|---|---|
     | The request line and headers | 32 KiB, and 128 headers | 431 |
     | Time for them to arrive | 10 s | 408 |
-    | A JSON body | 1 MiB; 8 MiB for E2B's `SendInput` | 413 |
+    | A JSON body | 1 MiB; 8 MiB for E2B's `SendInput`; 65,536 values | 413 |
     | A pause in a body, other than a command's input | 30 s | 408 |
     | A pause in reading a reply, other than a command's stream or a listing | 60 s | The connection is cut |
     | Time between requests, unless a sandbox is attached | 640 s | The connection is closed |

@@ -47,7 +47,7 @@ struct call {
     struct key key;
     char *parameters[ROUTE_PARAMETERS_MAX];
     json_t *query; /* names and values need not be UTF-8 */
-    json_t *body;
+    json_t *body;  /* until the route's handler returns */
     struct digest body_digest;
     char sandbox_id[SANDBOX_ID_SIZE];
     struct reason reason; /* if set, it goes with the failure */

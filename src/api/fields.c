@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 
+enum {
+    /* Parsed, a value can take eighty times the room of its text. The longest command has fewer. */
+    JSON_VALUES_MAX = 65536
+};
+
 static json_t *member(const json_t *object, const char *name)
 {
     json_t *value = json_object_get(object, name);
@@ -101,8 +106,27 @@ int query_flag(const struct call *call, const char *name, bool *ret_value, struc
     return 0;
 }
 
+/* Counts an empty array or object twice. Text that is not JSON is left for the parser to refuse. */
+static size_t count_values(const uint8_t *text, size_t size)
+{
+    size_t count = 1;
+    bool in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += text[i] == '\\';
+        else
+            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    }
+    return count;
+}
+
 int parse_json_object(const uint8_t *text, size_t size, json_t **ret_object, struct error *err)
 {
+    if (count_values(text, size) > JSON_VALUES_MAX)
+        return refuse(err, -E2BIG, "the request has more than the limit of %d JSON values", JSON_VALUES_MAX);
+
     json_error_t problem = {0};
     autojson json_t *value =
         size ? json_loadb((const char *)text, size, JSON_REJECT_DUPLICATES, &problem) : json_object();

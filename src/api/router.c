@@ -114,7 +114,11 @@ static int gather_body(struct call *call, struct error *err)
 
     /* The body may have taken long enough for the key to be revoked. */
     r = call->envd ? 0 : authenticate_key(call, err);
-    return r < 0 ? r : call->route->handler(call, err);
+    if (r == 0)
+        r = call->route->handler(call, err);
+    /* A call may last as long as its sandbox. */
+    json_decref(move_pointer(call->body));
+    return r;
 }
 
 static int dispatch(struct call *call, struct error *err)

@@ -13,6 +13,7 @@ import httpx
 import pytest
 from harness import SANITIZED, Berm, machine, patience, wait_until
 from harness.raw_http import connect, exchange, head, read_reply
+from harness.wire import Envd, bash
 
 INFO = "GET /berm/v1/info"
 CREATE = "POST /berm/v1/sandboxes"
@@ -150,7 +151,7 @@ MALFORMED_JSON = {
     "NUL": (b'{"a": "\\u0000"}', "NUL"),
     "repeated field": (b'{"a": 1, "a": 2}', "duplicate"),
     "huge number": (b'{"a": 1e999}', "not valid JSON"),
-    "deep nesting": (b'{"a":' + b"[" * 500_000, "depth"),
+    "deep nesting": (b'{"a":' + b"[" * 10_000, "depth"),
 }
 
 
@@ -203,6 +204,24 @@ def test_a_body_is_bounded_however_it_is_sent(server):
         head(line, server.key, "Transfer-Encoding: chunked") + b"%x\r\n%s " % (2**40, largest),
     ):
         assert_refusal(exchange(server.berm, request), 413, "1 MiB")
+
+
+def test_the_values_in_a_body_are_bounded(server):
+    path = f"{server.path}/commands"
+    reply = server.http.post(path, json={"argv": ["true"], "env": [{}] * 200_000})
+    assert_refusal((reply.status_code, reply.json()), 413, "65536 JSON values")
+    for argv in (["true", *[""] * 45_000], ["true", "\\", '",[{' * 30_000]):
+        assert server.http.post(path, json={"argv": argv}).status_code == 200
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer holds on to freed memory")
+def test_a_long_call_does_not_keep_its_body(berm, sandbox):
+    request = bash("sleep 100", ignored=[{}] * 30_000)
+    before = machine.status_kib(berm.server_pid, "VmRSS")
+    with Envd(berm, sandbox) as envd, contextlib.ExitStack() as calls:
+        streams = [calls.enter_context(envd.start(request)) for _ in range(20)]
+        assert all("start" in next(stream)["event"] for stream in streams)
+        assert machine.status_kib(berm.server_pid, "VmRSS") - before < 48 * 1024
 
 
 def test_floods_take_little_memory(server):
