@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "policy/syscall_names.h"
@@ -94,7 +95,17 @@ static const struct call_group ABSENT_GROUP = {"calls with a fallback",
 #define INTERNET(type, protocol) \
     BITS_ARE(0, ~(AF_INET ^ AF_INET6), AF_INET), BITS_ARE(1, SOCKET_TYPE_MASK, type), INT_IS(2, protocol)
 
+#define IS_NULL(index)                    \
+    {                                     \
+        .arg = (index), .op = SCMP_CMP_EQ \
+    }
+#define IS_GIVEN(index)                   \
+    {                                     \
+        .arg = (index), .op = SCMP_CMP_NE \
+    }
+
 #define DENY SCMP_ACT_ERRNO(EPERM)
+#define PRETEND SCMP_ACT_ERRNO(0)
 
 struct argument_rule {
     const char *name;
@@ -114,6 +125,11 @@ static const struct argument_rule COMMON_RULES[] = {
     {"socket", SCMP_ACT_ALLOW, {INTERNET(SOCK_DGRAM, IPPROTO_UDP)}},
     /* This would put another protocol, such as the kernel's TLS, on top of a TCP socket. */
     {"setsockopt", DENY, {INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_ULP)}},
+    /* Under any core limit but the sandbox's one byte, a crash starts the host's crash handler, as root.
+     * Programs that turn cores off stop if that fails, so it seems to work unless it owes them an answer. */
+    {"setrlimit", PRETEND, {INT_IS(0, RLIMIT_CORE)}},
+    {"prlimit64", PRETEND, {INT_IS(1, RLIMIT_CORE), IS_GIVEN(2), IS_NULL(3)}},
+    {"prlimit64", DENY, {INT_IS(1, RLIMIT_CORE), IS_GIVEN(2), IS_GIVEN(3)}},
 };
 
 static const struct argument_rule STRICT_ONLY_RULES[] = {

@@ -97,3 +97,17 @@ def test_a_broken_profile_fails_creation(berm):
     assert berm.live_ids() == []
     path.write_text(sound)
     assert berm.run("echo ran", "--policy", policy).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("profile", ["default", "strict"])
+def test_the_core_limit_that_keeps_the_hosts_crash_handler_away_stays(berm, profile):
+    script = """
+        grep core /proc/self/limits
+        ulimit -c 0 && grep core /proc/self/limits
+        prlimit --pid $$ --core=0; grep core /proc/self/limits
+        sudo grep core /proc/self/limits
+        ulimit -n 100 && ulimit -n
+    """
+    *cores, files = berm.run(script, "--policy", berm.policy(syscalls=profile)).stdout.splitlines()
+    assert [line.split()[4:6] for line in cores] == [["1", "1"]] * 4
+    assert files == "100"
