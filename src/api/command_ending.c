@@ -54,7 +54,8 @@ void command_judge(struct sandbox *sandbox, const struct tracked_command *comman
                                          : reason_limit_reached(&sandbox->record, tracked->limit_met);
     if (first)
         event_note(sandbox->registry->store, "command.end", NULL, sandbox->record.id,
-                   json_pack("{sI so so so}", "pid", (json_int_t)tracked->pid, "exit_code",
+                   json_pack("{sI so so so so}", "pid", (json_int_t)tracked->pid, "start_seq",
+                             tracked->start_seq ? json_integer(tracked->start_seq) : json_null(), "exit_code",
                              outcome->signal ? json_null() : json_integer(outcome->exit_code), "signal",
                              outcome->signal ? json_integer(outcome->signal) : json_null(), "reason",
                              reason_to_json(&outcome->reason)));

@@ -8,6 +8,8 @@
 enum {
     RECORDED_ARGUMENTS_SIZE = 4096,
     TAG_LENGTH_MAX = 256,
+    /* A command that ends sooner has its pid recorded with its end, and is spared a write. */
+    RECORDED_AS_RUNNING_S = 1,
 };
 
 struct command_stream {
@@ -17,6 +19,8 @@ struct command_stream {
     bool started_here;
     bool announced;
     bool judged;
+    bool pid_recorded;
+    struct event *still_running;
     struct command_outcome outcome;
 };
 
@@ -41,6 +45,33 @@ int read_terminal_size(const json_t *size, int64_t *ret_columns, int64_t *ret_ro
     return r < 0 ? r : field_integer(size, "rows", 0, UINT16_MAX, ret_rows, err);
 }
 
+/* The sandbox, if the command was started here, has a pid, and is not known to have ended. */
+static struct sandbox *sandbox_running_it(const struct command_stream *stream)
+{
+    struct sandbox *sandbox = call_sandbox(stream->call);
+    bool unfinished = stream->started_here && stream->announced && !stream->judged;
+    return unfinished && sandbox && sandbox->record.state == SANDBOX_RUNNING ? sandbox : NULL;
+}
+
+static void record_pid(struct command_stream *stream)
+{
+    struct sandbox *sandbox = sandbox_running_it(stream);
+    if (!sandbox || stream->pid_recorded)
+        return;
+    stream->pid_recorded = true;
+    const struct tracked_command *tracked = meter_find_command(&sandbox->meter, stream->command.pid);
+    if (tracked && tracked->ended)
+        return; /* another reader has seen its end */
+    event_note(sandbox->registry->store, "command.running", NULL, sandbox->record.id,
+               json_pack("{sI sI}", "pid", (json_int_t)stream->command.pid, "start_seq",
+                         (json_int_t)stream->command.start_seq));
+}
+
+static void on_still_running(evutil_socket_t fd, short events, void *stream)
+{
+    record_pid(stream);
+}
+
 static int on_started(struct call *call, struct reader *item, struct error *err)
 {
     struct command_stream *stream = call->state;
@@ -49,8 +80,13 @@ static int on_started(struct call *call, struct reader *item, struct error *err)
     if (item->failed || offset > INT64_MAX)
         return malformed_answer(err);
     stream->announced = true;
-    if (stream->started_here)
+    if (stream->started_here) {
         meter_track_command(&call_sandbox(call)->meter, &stream->command);
+        stream->still_running = evtimer_new(call->api->registry.loop, on_still_running, stream);
+        if (!stream->still_running ||
+            evtimer_add(stream->still_running, &(struct timeval){.tv_sec = RECORDED_AS_RUNNING_S}) < 0)
+            return fail(err, -ENOMEM, "set a timer");
+    }
     return stream->view->started(call, stream->command.pid, offset, err);
 }
 
@@ -102,10 +138,12 @@ static int on_result(struct call *call, struct reader *result, struct error *err
 
 static void release_stream(void *state)
 {
-    const struct command_stream *stream = state;
-    struct sandbox *sandbox = call_sandbox(stream->call);
-    if (stream->started_here && stream->announced && !stream->judged && sandbox &&
-        sandbox->record.state == SANDBOX_RUNNING)
+    struct command_stream *stream = state;
+    if (stream->still_running)
+        event_free(stream->still_running);
+    record_pid(stream);
+    struct sandbox *sandbox = sandbox_running_it(stream);
+    if (sandbox)
         command_await_ending(sandbox, &stream->command);
 }
 
@@ -195,7 +233,10 @@ int command_stream_start(struct call *call, const struct command_request *reques
                               "cwd", json_lossy_string(request->cwd), "terminal",
                               (request->flags & COMMAND_TERMINAL) != 0),
                     err);
-    return r < 0 ? r : call_ask_agent(call, AGENT_START, &arguments, on_item, on_result, err);
+    if (r < 0)
+        return r;
+    stream->command.start_seq = store_last_row(call->api->registry.store);
+    return call_ask_agent(call, AGENT_START, &arguments, on_item, on_result, err);
 }
 
 int command_stream_attach(struct call *call, const struct selector *selector, uint32_t flags, uint64_t offset,

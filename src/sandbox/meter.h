@@ -22,6 +22,7 @@ struct sample {
 /* A limit is laid at a command's door if it was met while the command ran. */
 struct tracked_command {
     uint32_t pid;
+    int64_t start_seq; /* of its command.start event, or 0 if that is not known */
     uint64_t timeout_ms;
     uint64_t memory_kills; /* before it started */
     uint64_t refused_forks;

@@ -44,7 +44,7 @@ int sandbox_record_insert(struct store *store, struct sandbox_record *record, co
             SQL_TEXT(record->request_digest), CHANGING_VALUES(record), SQL_TEXT(idempotency_key)));
     if (r < 0 || (r = store_next_row(query, err)) < 0)
         return r;
-    record->seq = sqlite3_last_insert_rowid(sqlite3_db_handle(query));
+    record->seq = store_last_row(store);
     return 0;
 }
 

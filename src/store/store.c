@@ -125,6 +125,11 @@ int store_run(struct store *store, struct error *err, const char *sql, const str
     return r < 0 ? r : 0;
 }
 
+int64_t store_last_row(const struct store *store)
+{
+    return sqlite3_last_insert_rowid(store->database);
+}
+
 int store_begin(struct store *store, struct error *err)
 {
     return store_run(store, err, "BEGIN IMMEDIATE", NULL, 0);

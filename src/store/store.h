@@ -49,6 +49,9 @@ void store_end_query(sqlite3_stmt **query);
 must_check int store_run(struct store *store, struct error *err, const char *sql,
                          const struct sql_value *values, size_t count);
 
+/* Of the row that was inserted last. */
+int64_t store_last_row(const struct store *store);
+
 must_check int store_begin(struct store *store, struct error *err);
 
 /* Commits if `outcome` is not negative, and otherwise rolls back and returns it. */

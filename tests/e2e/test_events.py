@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from unittest.mock import ANY
 
 import httpx
 import pytest
@@ -16,11 +17,17 @@ def last_seq(berm):
 
 
 def recorded(berm, after):
-    """(type, key, detail) of every later event, whichever sandbox it is about."""
+    """(type, key, detail) of every later event that does not depend on timing, in any sandbox."""
     rows = berm.query(
-        "SELECT type, key, detail FROM events WHERE seq > ? AND type != 'limit' ORDER BY seq", after
+        "SELECT type, key, detail FROM events "
+        "WHERE seq > ? AND type NOT IN ('limit', 'command.running') ORDER BY seq",
+        after,
     )
     return [(kind, key, json.loads(detail)) for kind, key, detail in rows]
+
+
+def details(berm, sandbox, kind):
+    return [one["detail"] for one in berm.events(sandbox.sandbox_id) if one["type"] == kind]
 
 
 def test_a_sandboxs_life_is_recorded_with_who_acted(berm):
@@ -92,14 +99,14 @@ def test_each_call_on_a_command_is_one_event(berm, sandbox):
         ("command.input", "default", pid),
         ("command.resize", "default", pid | {"cols": 90, "rows": 30}),
         ("command.signal", "default", pid | {"signal": 9}),
-        ("command.end", None, pid | {"exit_code": None, "signal": 9, "reason": None}),
+        ("command.end", None, pid | {"start_seq": ANY, "exit_code": None, "signal": 9, "reason": None}),
     ]
 
 
 def test_both_apis_write_the_same_events(berm, sandbox):
     attempt(sandbox, "exit 3")
     berm.exec(sandbox.sandbox_id, "exit 3")
-    events = berm.events(sandbox.sandbox_id)[2:]
+    events = [one for one in berm.events(sandbox.sandbox_id)[2:] if one["type"] != "command.running"]
     assert [event["type"] for event in events] == ["command.start", "command.end"] * 2
     assert [event["detail"]["argv"][-1] for event in events[::2]] == ["exit 3"] * 2
     assert [event["detail"]["exit_code"] for event in events[1::2]] == [3, 3]
@@ -117,12 +124,37 @@ def test_the_end_of_a_command_that_nobody_reads_is_recorded(berm, sandbox):
     sandbox.commands.send_stdin(pid, "\n")
 
     def endings():
-        return [one["detail"] for one in berm.events(sandbox.sandbox_id) if one["type"] == "command.end"]
+        return details(berm, sandbox, "command.end")
 
-    assert wait_until(endings) == [{"pid": pid, "exit_code": 4, "signal": None, "reason": None}]
+    command = {"pid": pid, "start_seq": berm.events(sandbox.sandbox_id)[2]["seq"]}
+    assert wait_until(endings) == [command | {"exit_code": 4, "signal": None, "reason": None}]
+    assert details(berm, sandbox, "command.running") == [command]
     with pytest.raises(SandboxException):
         sandbox.commands.connect(pid).wait()
     assert len(endings()) == 1
+
+
+def test_overlapping_commands_are_paired_with_their_pids_and_ends(berm, sandbox):
+    commands = [
+        sandbox.commands.run(f"echo {word}; read", background=True, stdin=True) for word in ("one", "two")
+    ]
+    wait_until(lambda: len(details(berm, sandbox, "command.running")) == 2)
+    scripts = {
+        one["seq"]: one["detail"]["argv"][-1]
+        for one in berm.events(sandbox.sandbox_id)
+        if one["type"] == "command.start"
+    }
+    for running in details(berm, sandbox, "command.running"):
+        output = berm.cli("sandbox", "logs", sandbox.sandbox_id, running["pid"]).stdout
+        assert scripts[running["start_seq"]] == f"echo {output.strip()}; read"
+
+    for command in reversed(commands):
+        command.send_stdin("\n")
+        command.wait()
+    assert [(end["pid"], scripts[end["start_seq"]]) for end in details(berm, sandbox, "command.end")] == [
+        (commands[1].pid, "echo two; read"),
+        (commands[0].pid, "echo one; read"),
+    ]
 
 
 def test_contents_input_output_and_variables_stay_out_of_the_record(berm):

@@ -302,7 +302,7 @@ def test_logs_are_the_sandboxs_events_and_outlive_it(api, sandbox):
     sandbox.kill()
     path = f"/sandboxes/{sandbox.sandbox_id}/logs"
     lines = [json.loads(line["line"]) for line in api.get(path).json()["logs"]]
-    assert [line["event"] for line in lines] == [
+    assert [line["event"] for line in lines if line["event"] != "command.running"] == [
         *("sandbox.create", "sandbox.start", "command.start", "command.end", "sandbox.kill", "sandbox.end")
     ]
     assert (lines[-1]["level"], lines[-1]["message"]) == ("warn", 'killed: on request of key "default"')

@@ -75,7 +75,7 @@ const struct verb VERB_SANDBOX_LOGS = {
     .name = "logs",
     .summary = "Print a sandbox's events, or one command's stored output",
     .usage = "ID [--json | PID [--offset N] [--follow]]",
-    .help = "`ps` in the sandbox gives a running command's PID, and the events give an ended one's.\n"
+    .help = "The events command.running and command.end give a command's PID.\n"
             "\n"
             "Options:\n"
             "  --json      print the events as a JSON array\n"
