@@ -76,6 +76,10 @@ def test_each_file_call_is_one_event(berm, sandbox):
     assert detail["destination"] == "b"
 
     before = last_seq(berm)
+    files.rename("/home/user/b", "c", user="root")
+    assert recorded(berm, before)[0][2] == {"path": "/home/user/b", "destination": "c", "user": "root"}
+
+    before = last_seq(berm)
     files.write_files([{"path": path, "data": ""} for path in "xy"], user="root")
     assert [detail for _, _, detail in recorded(berm, before)] == [{"path": p, "user": "root"} for p in "xy"]
 

@@ -88,17 +88,19 @@ int envd_make_dir(struct call *call, struct error *err)
 int envd_move(struct call *call, struct error *err)
 {
     autofree_buffer struct buffer arguments = {0};
+    char user[NAME_SIZE];
     const char *destination = "";
     int r = field_string(call->body, "destination", &destination, err);
-    if (r < 0 || (r = begin(call, NULL, "source", &arguments, err)) < 0)
+    if (r < 0 || (r = connect_user(call, user, err)) < 0 ||
+        (r = begin(call, NULL, "source", &arguments, err)) < 0)
         return r;
     if (strlen(destination) >= PATH_MAX)
         return refuse(err, -EINVAL, "the destination is longer than the limit of %d bytes", PATH_MAX - 1);
     put_string(&arguments, destination);
-    r = call_record(
-        call, "file.move",
-        json_pack("{ss? ss}", "path", json_string_member(call->body, "source"), "destination", destination),
-        err);
+    r = call_record(call, "file.move",
+                    json_pack("{ss? ss so}", "path", json_string_member(call->body, "source"), "destination",
+                              destination, "user", json_lossy_string(user)),
+                    err);
     return r < 0 ? r : call_ask_agent(call, AGENT_MOVE, &arguments, NULL, reply_with_entry, err);
 }
 
