@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
+README = (CHECKOUT / "README.md").read_text()
 
 
 def block(language):
-    return re.search(f"```{language}\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[1]
+    return re.search(f"```{language}\n(.*?)```", README, re.DOTALL)[1]
 
 
 def test_the_python_example(berm):
@@ -20,5 +21,10 @@ def test_the_python_example(berm):
 
 def test_the_policy(berm):
     (berm.config / "policies/tight.yaml").write_text(block("yaml"))
-    berm.cli("policy", "check", "tight")
-    assert berm.cli("run", "--policy", "tight", "--", "nproc").stdout == "1\n"
+    script = re.search("```sh\n(berm policy check.*?)```", README, re.DOTALL)[1]
+    # The reader's shell still has the exports of the section before.
+    variables = berm.environment | berm.client_environment() | {"PATH": f"{berm.programs}:/usr/bin:/bin"}
+    output = subprocess.check_output(
+        ["sh", "-ec", script], env=variables, stdin=subprocess.DEVNULL, text=True
+    )
+    assert output.splitlines()[-1] == "1"
