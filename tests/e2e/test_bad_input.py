@@ -13,7 +13,7 @@ import httpx
 import pytest
 from harness import SANITIZED, Berm, machine, patience, wait_until
 from harness.raw_http import connect, exchange, head, read_reply
-from harness.wire import Envd, bash
+from harness.wire import Envd, bash, envelope
 
 INFO = "GET /berm/v1/info"
 CREATE = "POST /berm/v1/sandboxes"
@@ -340,3 +340,21 @@ def test_busy_connections_are_bounded_and_cannot_shut_out_the_operator(small_ser
         assert berm.run("cat", input="operator").stdout == "operator"
         busy[0].sendall(b"{")
         assert_refusal(read_reply(busy[0]), 400, "not valid JSON")
+
+
+@pytest.mark.slow
+def test_an_input_stream_may_pause_only_once_it_names_its_command(berm, sandbox):
+    command = sandbox.commands.run("head -n 1", background=True, stdin=True, timeout=0)
+    start = envelope({"start": {"process": {"pid": command.pid}}})
+    data = envelope({"data": {"input": {"stdin": "YQo="}}})
+    with Envd(berm, sandbox) as envd:
+        opening = head(
+            "POST /process.Process/StreamInput",
+            f"X-Access-Token: {envd.token}",
+            "Content-Type: application/connect+json",
+            f"Content-Length: {len(start + data)}",
+        )
+    with connect(berm, opening + start) as named, connect(berm, opening) as unnamed:
+        assert_refusal(read_reply(unnamed), 408, "stalled for 30000 ms")
+        named.sendall(data)
+        assert command.wait().stdout == "a\n"

@@ -75,6 +75,8 @@ static int handle_message(struct call *call, const json_t *message, struct error
     struct selector selector;
     int r = envd_read_selector(start, &selector, err);
     stream->started = true;
+    /* Not sooner: only from here on does the sandbox's end also end the call. */
+    http_allow_pauses(call->exchange);
     return r < 0 ? r : command_open_input(call, &selector, false, on_stream_taken, err);
 }
 
@@ -117,6 +119,5 @@ int envd_stream_input(struct call *call, struct error *err)
 {
     if (!call_new_state(call, sizeof(struct input_stream), release_stream))
         return fail(err, -ENOMEM, "read the input");
-    http_allow_pauses(call->exchange);
     return call_start_pump(call, pump_stream, err);
 }
