@@ -142,6 +142,22 @@ def test_a_bad_upload_is_refused_and_leaves_the_old_file(files, envd):
     assert files.read("file", format="bytes") == pattern(300_000) * 2
 
 
+def test_what_a_form_holds_beside_files_is_bounded(files, envd):
+    def part(name, size):
+        head = f'--b\r\nContent-Disposition: form-data; name="{name}"; filename="file"\r\n\r\n'
+        return head.encode() + bytes(size) + b"\r\n"
+
+    headers = {"Content-Type": "multipart/form-data; boundary=b", "Content-Encoding": "gzip"}
+    for form, status in [
+        (part("other", 2 << 20), 413),
+        (part("other", 0) * 30_000, 413),
+        ((part("other", 900_000) + part("file", 2 << 20)) * 2, 200),
+    ]:
+        reply = envd.post("/files", content=gzip.compress(form + b"--b--\r\n"), headers=headers)
+        assert reply.status_code == status, reply.text
+    assert files.get_info("file").size == 2 << 20
+
+
 @pytest.mark.parametrize("options", [{}, {"gzip": True}], ids=str)
 def test_an_upload_past_the_disk_limit_names_it(berm, options):
     files = berm.create(berm.policy(limits={"disk": "16MiB"})).files

@@ -9,6 +9,8 @@
 enum {
     FILES_IN_UPLOAD_MAX = 10000,
     STORED_LIST_SIZE_MAX = 16 << 20,
+    /* Nothing but a file waits for the agent, so the rest is inflated and passed over in one go. */
+    BETWEEN_FILES_SIZE_MAX = 1 << 20,
 };
 
 struct form_upload {
@@ -17,9 +19,10 @@ struct form_upload {
     struct buffer metadata;
     struct buffer stored; /* the reply so far */
     size_t files;
-    size_t unsent;  /* of the part's data, at the front of the body */
-    bool in_file;   /* rather than in a part that is skipped */
-    bool finishing; /* the agent has all of a file, and has not answered yet */
+    size_t since_file; /* bytes that were no file's */
+    size_t unsent;     /* of the part's data, at the front of the body */
+    bool in_file;      /* rather than in a part that is skipped */
+    bool finishing;    /* the agent has all of a file, and has not answered yet */
 };
 
 int envd_download(struct call *call, struct error *err)
@@ -140,6 +143,11 @@ static int step_form(struct call *call, struct form_upload *upload, struct error
 
     size_t consumed = 0;
     int event = multipart_next(&upload->parts, bytes.data, bytes.size, &consumed, err);
+    upload->since_file = upload->in_file && event == MULTIPART_PART_END ? 0 : upload->since_file;
+    upload->since_file += upload->in_file && event == MULTIPART_PART_DATA ? 0 : consumed;
+    if (upload->since_file > BETWEEN_FILES_SIZE_MAX)
+        return refuse(err, -E2BIG, "the form has more than %d MiB outside its parts named 'file'",
+                      BETWEEN_FILES_SIZE_MAX >> 20);
     if (event == MULTIPART_PART_DATA)
         upload->unsent = consumed;
     else if (event >= 0)
