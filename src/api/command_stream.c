@@ -198,6 +198,19 @@ static int list_arguments(const struct command_request *request, struct buffer *
     return r == 0 && list->length == 0 ? refuse(err, -EINVAL, "the request names no command") : r;
 }
 
+/* The agent's arguments wait in `pending`. */
+static int send_start(struct call *call, struct error *err)
+{
+    struct command_stream *stream = call->state;
+    autofree_buffer struct buffer arguments = call->pending;
+    call->pending = (struct buffer){0};
+    struct meter *meter = &call_sandbox(call)->meter;
+    stream->command.memory_kills = meter->latest.memory_kills;
+    stream->command.refused_forks = meter->latest.refused_forks;
+    meter->may_be_stale = true;
+    return call_ask_agent(call, AGENT_START, &arguments, on_item, on_result, err);
+}
+
 int command_stream_start(struct call *call, const struct command_request *request,
                          const struct command_view *view, struct error *err)
 {
@@ -216,16 +229,16 @@ int command_stream_start(struct call *call, const struct command_request *reques
     stream->started_here = true;
     stream->command.timeout_ms = (uint64_t)request->timeout_ms;
 
-    autofree_buffer struct buffer arguments = {0};
-    put_string(&arguments, request->user);
-    put_u32(&arguments, request->flags);
-    put_u32(&arguments, (uint32_t)request->columns);
-    put_u32(&arguments, (uint32_t)request->rows);
-    put_u64(&arguments, (uint64_t)(request->timeout_ms - request->timeout_lead_ms));
-    put_string(&arguments, request->tag);
-    put_string(&arguments, request->cwd);
-    put_bytes(&arguments, argv.data, argv.length);
-    put_bytes(&arguments, variables.data, variables.length);
+    struct buffer *arguments = &call->pending;
+    put_string(arguments, request->user);
+    put_u32(arguments, request->flags);
+    put_u32(arguments, (uint32_t)request->columns);
+    put_u32(arguments, (uint32_t)request->rows);
+    put_u64(arguments, (uint64_t)(request->timeout_ms - request->timeout_lead_ms));
+    put_string(arguments, request->tag);
+    put_string(arguments, request->cwd);
+    put_bytes(arguments, argv.data, argv.length);
+    put_bytes(arguments, variables.data, variables.length);
 
     r = call_record(call, "command.start",
                     json_pack("{sO sb so so sb}", "argv", recorded, "argv_cut",
@@ -236,7 +249,13 @@ int command_stream_start(struct call *call, const struct command_request *reques
     if (r < 0)
         return r;
     stream->command.start_seq = store_last_row(call->api->registry.store);
-    return call_ask_agent(call, AGENT_START, &arguments, on_item, on_result, err);
+
+    /* A limit that was met before the command must not become its reason. */
+    struct sandbox *sandbox = call_sandbox(call);
+    if (!sandbox->meter.may_be_stale || !command_ask_for_reading(sandbox))
+        return send_start(call, err);
+    call_await(call, sandbox, AWAIT_READING, send_start);
+    return 0;
 }
 
 int command_stream_attach(struct call *call, const struct selector *selector, uint32_t flags, uint64_t offset,

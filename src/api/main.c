@@ -186,8 +186,9 @@ static int serve(struct server *server, int argc, char **argv, struct error *err
     if (!registry->loop)
         return fail(err, -ENOMEM, "create the event loop");
     int r = confine_self(err);
-    if (r < 0 || (r = read_options(server, argc, argv, err)) < 0 || (r = open_state(registry, err)) < 0 || (r = start_http(server, err)) < 0 ||
-        (r = watch_for_stop(server, err)) < 0 || (r = sandboxes_recover(registry, err)) < 0)
+    if (r < 0 || (r = read_options(server, argc, argv, err)) < 0 || (r = open_state(registry, err)) < 0 ||
+        (r = start_http(server, err)) < 0 || (r = watch_for_stop(server, err)) < 0 ||
+        (r = sandboxes_recover(registry, err)) < 0)
         return r;
 
     event_note(registry->store, "server.start", NULL, NULL, json_pack("{ss}", "version", BERM_VERSION));

@@ -6,7 +6,7 @@
 
 enum reaper_event {
     REAPER_FAILED,  /* `value` is a negative errno */
-    REAPER_FORKED, /* from the command itself, which may kill its reaper before that can say more */
+    REAPER_FORKED,  /* from the command itself, which may kill its reaper before that can say more */
     REAPER_STARTED, /* `value` is the pid */
     REAPER_EXITED,  /* `value` is the wait status */
 };

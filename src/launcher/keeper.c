@@ -17,6 +17,7 @@
 enum {
     DIAGNOSTICS_LOGGED_MAX = 16384,
     CLEANUP_PAUSE_US = 2000,
+    MESSAGES_IN_TURN = 1024, /* more than a socket holds, yet a flood cannot hide the deadline */
     STILL_RUNNING = 0,
 };
 
@@ -88,8 +89,10 @@ static void report_usage(struct keeper *keeper, const struct keeper_message *req
 /* Reads all that the server has sent, so that its last words count even if it is dead by now. */
 static int hear_server(struct keeper *keeper)
 {
-    while (keeper->link >= 0) {
+    for (int heard = 0; keeper->link >= 0; heard++) {
         struct keeper_message message;
+        if (heard == MESSAGES_IN_TURN)
+            return STILL_RUNNING;
         ssize_t size = recv(keeper->link, &message, sizeof(message), MSG_DONTWAIT);
         if (size < 0 && errno == EAGAIN)
             return STILL_RUNNING;

@@ -47,7 +47,25 @@ static int parse_options(struct launcher *launcher, int argc, char **argv, struc
     return geteuid() == 0 ? 0 : refuse(err, -EPERM, "the launcher must run as root");
 }
 
-/* Leaves the caller's environment, descriptors and signal settings behind. */
+/* Sandboxes are bound by their policy, and not by the shell that happened to start berm. Where root may not
+ * raise a hard limit, that stays. */
+static int reset_limits(struct error *err)
+{
+    static const int raised[] = {RLIMIT_AS,    RLIMIT_CPU,    RLIMIT_DATA,
+                                 RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+    for (size_t i = 0; i < COUNT_OF(raised); i++) {
+        struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+        if (setrlimit(raised[i], &limit) == 0)
+            continue;
+        if (getrlimit(raised[i], &limit) < 0 ||
+            setrlimit(raised[i], &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0)
+            return fail_errno(err, "raise resource limits");
+    }
+    (void)setpriority(PRIO_PROCESS, 0, 0);
+    return 0;
+}
+
+/* Leaves the caller's environment, limits, descriptors and signal settings behind. */
 static int reset_process(struct launcher *launcher, struct error *err)
 {
     static const char *const kept_prefixes[] = {
@@ -70,11 +88,7 @@ static int reset_process(struct launcher *launcher, struct error *err)
         close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
         return fail_errno(err, "close inherited descriptors");
 
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
-        return fail_errno(err, "read the limit on open files");
-    files.rlim_cur = files.rlim_max;
-    return setrlimit(RLIMIT_NOFILE, &files) < 0 ? fail_errno(err, "raise the limit on open files") : 0;
+    return reset_limits(err);
 }
 
 /* A login session's cgroup is shared with its shell, so there systemd is asked for one that is ours. */

@@ -67,15 +67,14 @@ static const struct call_group DEFAULT_ONLY_GROUPS[] = {
     {"debugging", "ptrace process_vm_readv process_vm_writev get_robust_list"},
     {"System V IPC", "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl"},
     {"message queues", "mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr"},
-    {"asynchronous I/O", "io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents"},
     {"tuning", "get_mempolicy set_mempolicy set_mempolicy_home_node mbind mincore ioprio_get ioprio_set"},
     {"system tools", "chroot mknod mknodat name_to_handle_at"},
 };
 
 /* Callers of these fall back to an older call, but only on ENOSYS. clone3 keeps its flags in memory, where
  * a filter cannot see them. */
-static const struct call_group ABSENT_GROUP = {"calls with a fallback",
-                                               "clone3 statmount listmount file_getattr file_setattr"};
+static const struct call_group ABSENT_GROUP = {
+    "calls with a fallback", "clone3 statmount listmount file_getattr file_setattr io_setup"};
 
 #define NAMESPACE_FLAGS                                                                           \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \

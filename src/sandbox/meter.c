@@ -44,6 +44,7 @@ unsigned meter_update(struct meter *meter, const struct usage *usage, bool count
         meter->inherited_memory_kills = usage->memory_kills;
         meter->inherited_refused_forks = usage->refused_forks;
     }
+    meter->may_be_stale = usage->processes > 0;
     meter->disk_was_full = disk_is_full(usage);
     if (counters_only)
         memcpy(latest, usage, offsetof(struct usage, cpu_us));

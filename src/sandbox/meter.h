@@ -36,6 +36,7 @@ struct meter {
     bool inherited; /* from an earlier server, and not measured since */
     uint64_t inherited_memory_kills;
     uint64_t inherited_refused_forks;
+    bool may_be_stale; /* something may have run since the latest reading */
     bool disk_was_full;
     int64_t reported_ms[LIMIT_KIND_COUNT];
 

@@ -164,6 +164,7 @@ int cgroup_read_counters(const struct cgroup *cgroup, struct usage *usage, struc
     uint64_t kills_beside_agent = 0;
     const struct reading readings[] = {
         {CONTROLLER_PIDS, "work/pids.events", "max ", &usage->refused_forks},
+        {CONTROLLER_PIDS, "work/pids.current", "", &usage->processes},
         {CONTROLLER_MEMORY, cgroup->host->unified ? "memory.events" : "work/memory.oom_control", "oom_kill ",
          &usage->memory_kills},
         {CONTROLLER_MEMORY, "memory.oom_control", "oom_kill ", &kills_beside_agent},

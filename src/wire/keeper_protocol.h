@@ -78,6 +78,7 @@ enum keeper_ending {
 struct usage {
     uint64_t memory_kills;
     uint64_t refused_forks;
+    uint64_t processes;
     uint64_t disk_used;
     uint64_t disk_free;
     uint64_t inodes_free;

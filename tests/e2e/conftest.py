@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 
 import pytest
@@ -8,6 +9,10 @@ from harness import Berm
 def pytest_sessionstart(session):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.exit("run these through scripts/test, which gives them a network with only loopback")
+    # A run in the background, or under nohup, inherits these as ignored, and would pass that on to `berm`.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     # Whatever a test forgets to point at its own server must not default to E2B's cloud.
     nowhere = "http://127.0.0.1:9"
     os.environ.update(

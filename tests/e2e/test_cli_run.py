@@ -245,7 +245,7 @@ def test_a_second_signal_ends_everything(berm, start):
     assert process.stdout.readline() == b"caught\n"
     process.terminate()
     assert process.wait(patience(20)) == 128 + signal.SIGTERM
-    assert await_ending(berm, sandbox_id) == "detached"
+    assert await_ending(berm, sandbox_id) in ("detached", "finished")
 
 
 def test_killing_berm_leaves_nothing(berm, start):

@@ -1,7 +1,9 @@
 """What a sandbox can and cannot see of the host and of its neighbours, with root inside."""
 
 import os
+import resource
 import socket
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -200,6 +202,18 @@ def test_root_false_leaves_no_way_to_root(berm):
         sandbox.files.read("/etc/shadow")
     sandbox.files.write("mine", "text")
     assert sandbox.files.read("mine") == "text"
+
+
+def test_the_limits_of_whoever_started_berm_stay_outside(own_berm):
+    def hobble():
+        os.nice(3)
+        resource.setrlimit(resource.RLIMIT_CPU, (600, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+    own_berm.launcher = own_berm.popen("serve", preexec_fn=hobble, stderr=subprocess.DEVNULL)
+    own_berm.await_server()
+    shown = own_berm.run("nice; ulimit -t; awk '/core/ {print $5, $6}' /proc/self/limits").stdout
+    assert shown == "0\nunlimited\n1 1\n"
 
 
 def test_the_server_is_not_root(berm):

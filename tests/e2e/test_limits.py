@@ -41,6 +41,16 @@ def test_memory_counts_every_process(berm):
     assert (result.exit_code, result.reason["code"]) == (137, "memory_limit")
 
 
+def test_a_limit_met_before_a_command_is_not_its_reason(berm):
+    sandbox = berm.create(berm.policy(limits={"memory": "64MiB"}))
+    hog = "until [ -e /tmp/go ]; do sleep .02; done; tail /dev/zero; touch /tmp/killed"
+    sh(sandbox, f"({hog}) >/dev/null 2>&1 &")
+    sandbox.files.write("/tmp/go", "")
+    wait_until(lambda: sandbox.files.exists("/tmp/killed"))
+    assert attempt(sandbox, "exit 3").error == "exit status 3"
+    assert reason_of(berm, sandbox.sandbox_id, "memory_limit")
+
+
 def test_shared_memory_cannot_starve_later_commands(berm):
     sandbox = berm.create(berm.policy(limits={"memory": "64MiB"}))
     prove_sandbox(sandbox)

@@ -161,6 +161,7 @@ def test_a_kill_at_each_step_of_a_create_and_a_retry_give_one_sandbox(own_berm, 
 
 @pytest.mark.slow
 def test_a_kill_at_each_step_of_a_delete_leaves_it_running_or_gone(own_berm):
+    """The launcher takes no part in a delete, and its death is the server's too."""
     berm = own_berm.serve()
     for step in steps():
         sandbox_id = create(berm, f"attempt-{step}")

@@ -27,7 +27,9 @@ static int run(const struct options *options, struct error *err)
     } else if (r < 0) {
         outcome_set_failure(&outcome, api.error_code, err->message, api.reason);
     }
-    /* The sandbox ends with the connection. */
+    /* Otherwise it ends with the connection, which spares a short command the wait. */
+    if (r < 0 && id)
+        provision_discard(&api, id);
     api_close(&api);
     return outcome_finish(&outcome);
 }

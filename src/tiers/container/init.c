@@ -112,21 +112,33 @@ static int build_root(const struct init_plan *plan, struct error *err)
     return root_enter(plan, disk, err);
 }
 
+/* One byte is too little for a core file and, unlike zero, also stops the kernel from piping a crash to a
+ * program of the host's. */
+static int keep_crash_handler_away(struct error *err)
+{
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) == 0)
+        return 0;
+    autofree_buffer struct buffer pattern = {0};
+    if (read_file_at(AT_FDCWD, "/proc/sys/kernel/core_pattern", 4096, &pattern) == 0 &&
+        buffer_string(&pattern)[0] != '|')
+        return 0;
+    return refuse(
+        err, -EPERM,
+        "a crash would start the host's crash handler; start berm with a hard limit on core files above 0");
+}
+
 static int set_resource_limits(const struct init_plan *plan, struct error *err)
 {
     struct rlimit files;
-    struct rlimit core;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || getrlimit(RLIMIT_CORE, &core) < 0)
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return fail_errno(err, "read resource limits");
     files.rlim_cur = files.rlim_max = MIN(files.rlim_max, OPEN_FILES_MAX);
-    /* One byte is too little for a core file and, unlike zero, also keeps the host's crash handler away. */
-    core.rlim_cur = core.rlim_max = MIN(core.rlim_max, 1);
     const struct rlimit none = {0};
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &core) < 0 ||
-        setrlimit(RLIMIT_RTPRIO, &none) < 0 || setrlimit(RLIMIT_NICE, &none) < 0 ||
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_RTPRIO, &none) < 0 ||
+        setrlimit(RLIMIT_NICE, &none) < 0 ||
         sched_setaffinity(0, sizeof(plan->facts->cpus), &plan->facts->cpus) < 0)
         return fail_errno(err, "set resource limits");
-    return 0;
+    return keep_crash_handler_away(err);
 }
 
 static int leave_host(const struct init_plan *plan, struct error *err)

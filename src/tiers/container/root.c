@@ -160,8 +160,8 @@ int root_prepare(const struct init_plan *plan, int facts_mount, struct error *er
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "make the mounts private");
 
-    /* /dev/shm belongs to whoever mounts it, and the overlay makes its own files as that id. If the id is outside
-     * the range, the overlay quietly mounts read-only, which mount_overlay() checks for. */
+    /* /dev/shm belongs to whoever mounts it, and the overlay makes its own files as that id. If the id is
+     * outside the range, the overlay quietly mounts read-only, which mount_overlay() checks for. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
         return fail_errno(err, "keep capabilities");
     (void)setfsgid(plan->first_id);

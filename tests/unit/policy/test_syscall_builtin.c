@@ -80,7 +80,7 @@ static void calls_into_the_rest_of_the_kernel_are_denied(void **state)
 static void strict_drops_what_computation_does_not_need(void **state)
 {
     expect_all("ptrace process_vm_readv process_vm_writev msgget shmget semget mq_open chroot personality "
-               "mbind set_mempolicy io_setup",
+               "mbind set_mempolicy",
                ALLOW, DENY);
     expect("mknodat", 0, 0, S_IFCHR | 0600, ALLOW, DENY);
     expect("mknodat", 0, 0, S_IFBLK | 0600, ALLOW, DENY);
