@@ -61,6 +61,7 @@ def test_changes_are_private(berm, sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.native
 def test_removing_everything_harms_only_the_sandbox(berm, sandbox, tmp_path):
     marker = tmp_path / "marker"
     marker.write_text("host")
@@ -87,9 +88,8 @@ def test_dev_is_minimal(sandbox):
     assert sh(sandbox, "head -c 9 /dev/urandom | wc -c; echo x > /dev/null; mkfifo /tmp/fifo") == "9"
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
+def test_what_guest_root_cannot_do(sandbox):
+    scripts = [
         "mknod /tmp/null c 1 3",
         "chmod 600 /dev/null",
         "touch /dev/null",
@@ -106,11 +106,10 @@ def test_dev_is_minimal(sandbox):
         "mkdir /sys/new",
         "echo max > $(find /sys/fs/cgroup -path '*work/pids.max')",
         "renice -n -5 $$",
-    ],
-)
-def test_guest_root_cannot(sandbox, script):
-    result = attempt(sandbox, script, user="root")
-    assert result.exit_code not in (0, 127), result.stderr
+    ]
+    report = "; ".join(f"({script}) >/dev/null; echo $?" for script in scripts)
+    statuses = dict(zip(scripts, sh(sandbox, report, user="root").split(), strict=True))
+    assert [script for script, status in statuses.items() if status in ("0", "127")] == []
 
 
 def test_proc_and_sys_say_nothing_about_the_host(sandbox):
@@ -143,6 +142,7 @@ def test_the_only_network_is_its_own_loopback(sandbox):
     machine.wait_until(lambda: attempt(sandbox, "curl -sf localhost").exit_code == 0)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     ("family", "kind", "address"),
     [
@@ -173,6 +173,7 @@ def test_the_hosts_listeners_hear_nothing(sandbox, family, kind, address):
         assert heard == b"x" or heard[0].close() is None
 
 
+@pytest.mark.native
 def test_a_neighbours_listener_is_out_of_reach(berm, sandbox):
     sandbox.commands.run("python -m http.server 8000", background=True)
     machine.wait_until(lambda: attempt(sandbox, "curl -sf localhost:8000").exit_code == 0)

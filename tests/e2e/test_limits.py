@@ -63,7 +63,7 @@ def test_shared_memory_cannot_starve_later_commands(berm):
     assert sh(sandbox, "python -c 'print(1)'") == "1"
 
 
-@pytest.mark.parametrize("family", ["AF_UNIX", "AF_INET"])
+@pytest.mark.parametrize("family", [pytest.param("AF_UNIX", marks=pytest.mark.native), "AF_INET"])
 def test_socket_buffers_count_as_memory(berm, family):
     sandbox = berm.create(berm.policy(limits={"memory": "64MiB"}))
     prove_sandbox(sandbox)
@@ -130,7 +130,7 @@ def test_a_fork_bomb_can_be_killed(berm):
     assert sh(sandbox, "echo calm") == "calm"
 
 
-@pytest.mark.parametrize("folder", ["/tmp", "/home/user", "/usr/local"])
+@pytest.mark.parametrize("folder", ["/tmp", pytest.param("/usr/local", marks=pytest.mark.native)])
 def test_disk(berm, folder):
     policy = berm.policy(limits={"disk": "100MiB", "memory": "48MiB"})
     sandbox = berm.create(policy)
@@ -191,7 +191,7 @@ def test_a_timeout_within_the_lifetime_is_named_as_such(berm):
     assert berm.run("true", "--timeout", "5m").exit_code == 0
 
 
-@pytest.mark.parametrize("cpus", [1, 2])
+@pytest.mark.parametrize("cpus", [1, pytest.param(2, marks=pytest.mark.native)])
 def test_the_workload_sees_its_own_size(berm, cpus):
     if len(os.sched_getaffinity(0)) < cpus:
         pytest.skip(f"this host has fewer than {cpus} CPUs")

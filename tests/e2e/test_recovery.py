@@ -138,7 +138,6 @@ def create(berm, attempt_name):
 
 
 @pytest.mark.slow
-@pytest.mark.host
 @pytest.mark.parametrize("victim", ["server", "launcher"])
 def test_a_kill_at_each_step_of_a_create_and_a_retry_give_one_sandbox(own_berm, victim):
     berm = own_berm.serve()
