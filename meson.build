@@ -26,9 +26,11 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 jansson = dependency('jansson')
+libcares = dependency('libcares')
 libcrypto = dependency('libcrypto', version: '>=3')
 libevent = dependency('libevent_core')
 libseccomp = dependency('libseccomp')
+libssl = dependency('openssl', version: '>=3')
 libyaml = dependency('yaml-0.1')
 sqlite = dependency('sqlite3')
 threads = dependency('threads')
@@ -41,7 +43,7 @@ source_root = include_directories('src')
 program_dir = get_option('libexecdir') / 'berm'
 programs = {}
 
-foreach folder : ['base', 'wire', 'http', 'policy', 'store', 'tiers', 'launcher', 'sandbox', 'api', 'cli', 'guest']
+foreach folder : ['base', 'wire', 'http', 'policy', 'store', 'tiers', 'launcher', 'gateway', 'sandbox', 'api', 'cli', 'guest']
   subdir('src' / folder)
 endforeach
 

@@ -6,7 +6,7 @@ cache=$(realpath -m "${BERM_CACHE:-/var/cache/berm}")
 # Of a|b, the first that the distribution has is installed.
 packages=(
     gcc libc6-dev meson ninja-build pkgconf
-    libevent-dev libjansson-dev 'libllhttp-dev|node-llhttp' libseccomp-dev libsqlite3-dev libssl-dev
+    libc-ares-dev libmnl-dev libevent-dev libjansson-dev 'libllhttp-dev|node-llhttp' libseccomp-dev libsqlite3-dev libssl-dev
     libyaml-dev zlib1g-dev
     ca-certificates debian-archive-keyring e2fsprogs gpg jq mmdebstrap mount sudo
 )

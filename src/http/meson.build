@@ -23,8 +23,8 @@ http_syntax = declare_dependency(
 http_server = declare_dependency(
   link_with: static_library('http_server',
     'connection.c', 'exchange.c', 'multipart.c', 'server.c', 'transport.c',
-    dependencies: [http_syntax, base_json, libevent]),
-  dependencies: [http_syntax, base_json, libevent])
+    dependencies: [http_syntax, base_json, libevent, libssl]),
+  dependencies: [http_syntax, base_json, libevent, libssl])
 
 http_client = declare_dependency(
   link_with: static_library('http_client', 'client.c', dependencies: http_syntax),

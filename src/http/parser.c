@@ -72,8 +72,10 @@ void http_parser_free(struct http_parser *parser)
 
 void http_parser_reset(struct http_parser *parser)
 {
+    bool keeps_case = parser->keeps_case;
     http_parser_free(parser);
     http_parser_init(parser, parser->syntax.type, parser->head_size_max, parser->header_count_max);
+    parser->keeps_case = keeps_case;
 }
 
 static const char *next_string(const char *string)
@@ -148,11 +150,11 @@ static int end_start_line(struct http_parser *parser, struct error *err)
 
 static int note_header(struct http_parser *parser, const char *name, const char *value, struct error *err)
 {
-    bool is_length = string_equal(name, "content-length");
-    bool is_coding = string_equal(name, "transfer-encoding");
+    bool is_length = strcasecmp(name, "content-length") == 0;
+    bool is_coding = strcasecmp(name, "transfer-encoding") == 0;
     if ((is_length || is_coding) && (parser->chunked || parser->content_length >= 0))
         return refuse(err, -EBADMSG, "only one Content-Length or Transfer-Encoding header is allowed");
-    if (string_equal(name, "host") && http_parser_header(parser, "host"))
+    if (strcasecmp(name, "host") == 0 && http_parser_header(parser, "host"))
         return refuse(err, -EBADMSG, "only one Host header is allowed");
 
     if (is_length) {
@@ -186,7 +188,7 @@ static int end_header(struct http_parser *parser, struct error *err)
     const char *value = next_string(name);
     if (!*name || strchr(name, ' ') || value == (char *)head->data + head->length)
         return refuse(err, -EBADMSG, "a header is not of the form 'Name: value'");
-    for (char *letter = name; *letter; letter++)
+    for (char *letter = name; *letter && !parser->keeps_case; letter++)
         *letter = (char)tolower((uint8_t)*letter);
 
     int r = note_header(parser, name, value, err);

@@ -23,7 +23,8 @@ enum http_stage {
 
 struct http_parser {
     enum http_stage stage;
-    bool begun; /* more than blank lines has come */
+    bool keeps_case; /* of header names; the caller may set it */
+    bool begun;      /* more than blank lines has come */
 
     /* Set once the head is complete. */
     const char *method;
@@ -65,7 +66,7 @@ static inline bool http_parser_has_head(const struct http_parser *parser)
     return parser->stage > HTTP_IN_HEADERS;
 }
 
-/* Names are in lower case, and values are trimmed. */
+/* Names are in lower case unless `keeps_case` is set, and values are trimmed. */
 bool http_parser_header_at(const struct http_parser *parser, size_t index, const char **ret_name,
                            const char **ret_value);
 const char *http_parser_header(const struct http_parser *parser, const char *name);

@@ -216,7 +216,7 @@ static int leave_launcher(const struct keeper *keeper, struct error *err)
     return 0;
 }
 
-static int start_sandbox(struct keeper *keeper, const struct host *host, struct error *err)
+static int start_sandbox(struct keeper *keeper, const struct tier_host *host, struct error *err)
 {
     int r = leave_launcher(keeper, err);
     if (r < 0)
@@ -235,7 +235,7 @@ static int start_sandbox(struct keeper *keeper, const struct host *host, struct 
     return r < 0 ? fail(err, r, "set the sandbox's deadline") : greet_server(keeper, err);
 }
 
-void keeper_run(const struct state *state, const struct host *host, const struct tier *tier,
+void keeper_run(const struct state *state, const struct tier_host *host, const struct tier *tier,
                 const struct sandbox_spec *spec, int link)
 {
     log_set_program("berm-keeper");

@@ -6,7 +6,7 @@
 #include "tiers/tier.h"
 
 /* Must be process 1 of a new pid namespace: the kernel then ends the sandbox if the keeper is killed. */
-__attribute__((noreturn)) void keeper_run(const struct state *state, const struct host *host,
+__attribute__((noreturn)) void keeper_run(const struct state *state, const struct tier_host *host,
                                           const struct tier *tier, const struct sandbox_spec *spec, int link);
 
 /* Tells the server on `link` that the sandbox could not be started. */

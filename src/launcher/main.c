@@ -28,7 +28,7 @@ struct launcher {
     char **argv;
     bool on_demand;
     struct state state;
-    struct host host;
+    struct tier_host host;
     struct server_process server;
     int signals;
     int admin_socket;

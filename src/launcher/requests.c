@@ -72,7 +72,7 @@ static uint32_t next_serial(void)
     return serial++;
 }
 
-static int start_keeper(const struct state *state, const struct host *host,
+static int start_keeper(const struct state *state, const struct tier_host *host,
                         const struct launcher_request *request, int link, struct error *err)
 {
     struct sandbox_spec spec;
@@ -113,7 +113,7 @@ static void start_sweep(const struct state *state, const struct launcher_request
     _exit(0);
 }
 
-int handle_request(const struct state *state, const struct host *host, int socket)
+int handle_request(const struct state *state, const struct tier_host *host, int socket)
 {
     struct launcher_request request;
     autoclose int link = -1;

@@ -9,4 +9,4 @@ must_check int spec_from_request(const struct launcher_request *request, struct 
                                  struct error *err);
 
 /* Handles one packet, and returns its type; 0 if there was none or it made no sense; or -EPIPE at the end. */
-must_check int handle_request(const struct state *state, const struct host *host, int socket);
+must_check int handle_request(const struct state *state, const struct tier_host *host, int socket);

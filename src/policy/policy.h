@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/egress.h"
 
 /* From weakest to strongest. */
 enum isolation {
@@ -47,7 +48,11 @@ struct policy {
     enum syscall_profile syscalls;
     char syscalls_path[PATH_MAX]; /* as written; a relative one starts at the policy's folder */
     struct limits limits;
+    struct egress egress;
 };
+
+void policy_free(struct policy *policy);
+#define autofree_policy __attribute__((cleanup(policy_free)))
 
 const char *isolation_name(enum isolation isolation);
 must_check int isolation_parse(const char *name, enum isolation *ret_isolation);

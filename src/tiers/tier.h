@@ -11,7 +11,7 @@
 #define MOUNTS_DIRECTORY "mounts"
 #define TEMPLATES_DIRECTORY "templates"
 
-struct host {
+struct tier_host {
     struct cgroup_host cgroups;
     char agent_path[PATH_MAX];
 };
@@ -36,12 +36,12 @@ struct box {
 
 struct tier {
     /* In the launcher: once, and then before each start for what sandboxes share. */
-    int (*probe)(const struct host *host, struct error *err);
+    int (*probe)(const struct tier_host *host, struct error *err);
     int (*prepare)(const struct sandbox_spec *spec, struct error *err);
 
     /* In the keeper, which is process 1 of a namespace of its own: all that these start dies with it.
      * Whatever else they make must be recorded in the sandbox's directory first, for destroy() to find. */
-    int (*start)(const struct host *host, const struct sandbox_spec *spec, struct box **ret_box,
+    int (*start)(const struct tier_host *host, const struct sandbox_spec *spec, struct box **ret_box,
                  struct error *err);
     /* Returns a new descriptor for the agent's stream. */
     int (*connect)(struct box *box, struct error *err);

@@ -40,7 +40,7 @@ struct container {
 
 static struct buffer builtin_filters[SYSCALLS_CUSTOM];
 
-static int container_probe(const struct host *host, struct error *err)
+static int container_probe(const struct tier_host *host, struct error *err)
 {
     static const char *const folders[] = {IMAGE_MOUNTS, STAGE_IMAGE, STAGE_DISK, STAGE_FACTS,
                                           STAGE_DEV,    STAGE_SYS,   STAGE_PROC, STAGE_ROOT};
@@ -165,7 +165,7 @@ static int run_init(struct container *container, struct init_plan plan, struct e
     return supply_init(container, &plan, ours, err);
 }
 
-static int set_up(struct container *container, const struct host *host, const struct sandbox_spec *spec,
+static int set_up(struct container *container, const struct tier_host *host, const struct sandbox_spec *spec,
                   struct error *err)
 {
     autofree_buffer struct buffer custom_filter = {0};
@@ -229,8 +229,8 @@ static void container_release(struct box *box)
     free(container);
 }
 
-static int container_start(const struct host *host, const struct sandbox_spec *spec, struct box **ret_box,
-                           struct error *err)
+static int container_start(const struct tier_host *host, const struct sandbox_spec *spec,
+                           struct box **ret_box, struct error *err)
 {
     struct container *container = malloc(sizeof(*container));
     if (!container)

@@ -20,7 +20,7 @@
 #define STAGE_ROOT MOUNTS_DIRECTORY "/root"
 
 struct init_plan {
-    const struct host *host;
+    const struct tier_host *host;
     const struct sandbox_spec *spec;
     const struct cgroup *cgroup;
     const struct buffer *filter;
