@@ -56,8 +56,7 @@ static X509 *make_certificate(const char *common_name, EVP_PKEY *key, int days,
     return NULL;
 }
 
-/* `key` may be NULL. */
-static void append_pem(struct buffer *text, X509 *certificate, EVP_PKEY *key)
+void append_pem(struct buffer *text, X509 *certificate, EVP_PKEY *key)
 {
     BIO *memory = BIO_new(BIO_s_mem());
     char *data = NULL;

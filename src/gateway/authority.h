@@ -31,5 +31,8 @@ must_check int authority_open(struct authority *authority, const struct sealed_f
                               struct error *err);
 void authority_close(struct authority *authority);
 
+/* `key` may be NULL. */
+void append_pem(struct buffer *text, X509 *certificate, EVP_PKEY *key);
+
 /* A server's side of a TLS session, with a certificate for the host. NULL on failure. */
 must_check SSL *authority_impersonate(struct authority *authority, const struct host *host);

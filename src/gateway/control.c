@@ -158,6 +158,6 @@ void control_on_connection(evutil_socket_t listener, short events, void *context
         tenant->confirmed = false;
     packet_link_send(
         gateway->server,
-        json_pack("{ss ss}", "type", "hello", "ca", buffer_string(&gateway->authority.certificate_pem)), -1);
+        json_pack("{ss ss}", "type", "hello", "ca", buffer_string(&gateway->trusted)), -1);
     report_backlog(gateway);
 }

@@ -15,6 +15,7 @@ struct gateway {
     struct sealed_files sealed;
     struct vault vault;
     struct authority authority;
+    struct buffer trusted; /* by sandboxes */
     struct resolver *resolver;
     SSL_CTX *upstream_tls;
     int names_directory;

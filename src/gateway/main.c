@@ -1,6 +1,7 @@
 /* The gateway. The launcher starts it, as a user of its own, with its two sockets and its key. */
 #include <fcntl.h>
 #include <malloc.h>
+#include <openssl/pem.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -61,6 +62,20 @@ static int open_state(struct gateway *gateway, struct error *err)
     return 0;
 }
 
+/* A spliced connection shows the guest the server's own certificate, so it needs the operator's roots too. Only certificates are copied, as the file might hold a key as well. */
+static int list_trusted(struct gateway *gateway, struct error *err)
+{
+    struct buffer *trusted = &gateway->trusted;
+    buffer_append_string(trusted, buffer_string(&gateway->authority.certificate_pem));
+    BIO *file = gateway->upstream.ca_file[0] ? BIO_new_file(gateway->upstream.ca_file, "r") : NULL;
+    for (X509 *certificate; file && (certificate = PEM_read_bio_X509(file, NULL, NULL, NULL)); X509_free(certificate))
+        append_pem(trusted, certificate, NULL);
+    BIO_free(file);
+    if (trusted->failed || trusted->length > TRUSTED_SIZE_MAX)
+        return refuse(err, -E2BIG, "upstream.ca_file: it has more than about 20 certificates; the system's roots are trusted anyway, so list only your own");
+    return 0;
+}
+
 static int open_upstream(struct gateway *gateway, struct error *err)
 {
     struct settings settings;
@@ -73,7 +88,9 @@ static int open_upstream(struct gateway *gateway, struct error *err)
         return fail_errno(err, "read the limit on open files");
     gateway->free_descriptors = files.rlim_cur > OWN_DESCRIPTORS ? files.rlim_cur - OWN_DESCRIPTORS : 0;
     r = upstream_tls_new(&gateway->upstream, &gateway->upstream_tls, err);
-    return r < 0 ? r : resolver_new(gateway->loop, &gateway->upstream, &gateway->resolver, err);
+    if (r < 0 || (r = list_trusted(gateway, err)) < 0)
+        return r;
+    return resolver_new(gateway->loop, &gateway->upstream, &gateway->resolver, err);
 }
 
 static void on_tick(evutil_socket_t fd, short events, void *context)
@@ -146,6 +163,7 @@ static void shut_down(struct service *service)
     packet_link_free(gateway->server);
     resolver_free(gateway->resolver);
     SSL_CTX_free(gateway->upstream_tls);
+    buffer_free(&gateway->trusted);
     authority_close(&gateway->authority);
     vault_close(&gateway->vault);
     policy_cache_free(&gateway->policies);

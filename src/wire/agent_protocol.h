@@ -26,7 +26,7 @@ enum {
 /* Arguments, then "->" the items, then "=>" the result. A selector is a u32 pid and a tag, of which the tag
  * counts if the pid is 0. An empty user is the sandbox's default. Variables are a list of NAME=VALUE. */
 enum agent_operation {
-    /* host name, user, workdir, u8 may become root, variables */
+    /* host name, user, workdir, u8 may become root, variables, a string of PEM certificates to trust */
     AGENT_SETUP = 1,
 
     /* user, u32 COMMAND_ flags, u32 columns, u32 rows, u64 timeout in ms or 0, tag, cwd, argv, variables

@@ -16,7 +16,7 @@
  * where SECRET is {id, name, version, metadata, created_ms, updated_ms}.
  *
  * From the gateway:
- *   hello {ca}                       First on every link. The CA's certificate, in PEM.
+ *   hello {ca}                       First on every link. What sandboxes are to trust, in PEM: the CA, then upstream.ca_file.
  *   event {sandbox, event, detail}   For the record. A denial is sent before the workload can learn of it.
  *       egress.denied     {kind: "dns"|"connection"|"request", host, port?, method?, path?, address?, reason}
  *       egress.allowed    {host, port, rule, inspected, method?, path?, secrets?}
@@ -47,6 +47,7 @@ enum {
 
 enum {
     SEALING_KEY_SIZE = 32,
+    TRUSTED_SIZE_MAX = 40000,
     SECRET_SIZE_MAX = 8192,
     SECRET_METADATA_SIZE_MAX = 1024, /* as compact JSON */
     SECRETS_OF_OWNER_MAX = 1000,

@@ -63,6 +63,11 @@ enum keeper_message_type {
     KEEPER_ENDED = 8,  /* every process is gone; `value` is an enum keeper_ending */
     KEEPER_CLEANED = 9,
     KEEPER_NO_USAGE = 10, /* in place of KEEPER_USAGE, if it could not be measured */
+
+    /* To the keeper, and its answers. The keeper keeps no copy, so a dead gateway refuses connections. */
+    KEEPER_OPEN_NETWORK = 11,
+    KEEPER_SOCKET = 12,     /* twice, with the gateway's TCP listener and its DNS socket attached in turn */
+    KEEPER_NO_SOCKETS = 13, /* in place of both; `value` is an errno */
 };
 
 /* Unless it was asked for, an ending is also left in ENDINGS_DIRECTORY for a server that was not there to
