@@ -1,9 +1,12 @@
 import os
 import signal
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import Berm
+from harness.internet import Internet
 
 
 def pytest_sessionstart(session):
@@ -48,3 +51,37 @@ def own_berm():
 def sandbox(berm):
     """An `e2b.Sandbox` under the default policy."""
     return berm.create()
+
+
+@pytest.fixture(scope="session")
+def shared_internet():
+    with tempfile.TemporaryDirectory() as folder:
+        # The gateway's user reads the certificate from here.
+        Path(folder).chmod(0o755)
+        internet = Internet(Path(folder))
+        yield internet
+        internet.close()
+
+
+@pytest.fixture
+def internet(shared_internet):
+    """Makes test hosts, which end with the test. A server reaches them with `upstream=internet.settings`."""
+    yield shared_internet
+    shared_internet.reset()
+
+
+@pytest.fixture(scope="session")
+def shared_online(shared_internet):
+    installation = Berm()
+    try:
+        installation.configure(upstream=shared_internet.settings)
+        yield installation.serve()
+    finally:
+        installation.close()
+
+
+@pytest.fixture
+def online(shared_online, internet):
+    """Like `berm`, with the test hosts outside: `online.create(online.policy(egress=[host.rule()]))`."""
+    yield shared_online
+    shared_online.kill_all()
