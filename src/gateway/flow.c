@@ -97,7 +97,8 @@ static int wake_later(struct flow *flow, bool at_once)
     if (!at_once && !flow->deadline_ms)
         return 0;
     int64_t ms = at_once ? 0 : MAX(flow->deadline_ms - clock_boot_ms(), 1);
-    return evtimer_add(flow->wake, &(struct timeval){.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000});
+    struct timeval delay = {.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000};
+    return evtimer_add(flow->wake, &delay);
 }
 
 void flow_advance(void *context)

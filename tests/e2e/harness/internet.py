@@ -85,7 +85,7 @@ class Handler(SimpleHTTPRequestHandler):
 class Host:
     """Speaks HTTP on every port, and TLS first if the client begins with that.
 
-    With no route for a path it serves `folder`, or else echoes its own name and the request's headers as JSON.
+    With no route for a path it serves `folder`, or else echoes its name and the request's headers as JSON.
     `raw`, if given, is called with each connection's socket in place of all that."""
 
     def __init__(self, name, certificate, ports, folder, raw):
