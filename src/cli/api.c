@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "base/unix_socket.h"
 #include "cli/launch.h"
+#include "wire/gateway_protocol.h"
 
 enum {
     CONNECT_TIMEOUT_MS = 10 * 1000,
@@ -60,32 +61,59 @@ int api_open_as_admin(struct api *api, struct error *err)
     return 0;
 }
 
+/* After `eval "$(berm env)"`, BERM_URL may name where a local server would listen, though none does. */
+static bool is_vacant(const struct server_url *url)
+{
+    if (!server_url_is_loopback(url))
+        return false;
+    struct error ignored;
+    autoclose int fd = http_connect(url->host, url->port, CONNECT_TIMEOUT_MS, &ignored);
+    return fd == -ECONNREFUSED;
+}
+
+int api_open_gateway(struct api *api, struct error *err)
+{
+    int r = api_open_as_admin(api, err);
+    if (r < 0)
+        return r;
+    if (api->remote && !is_vacant(&api->url))
+        return refuse(
+            err, -EPERM,
+            "secrets never cross the network, and BERM_URL (%s) is not a server that you administer "
+            "on this machine. Run this on the server, in the group berm and without BERM_URL",
+            api->url.text);
+    api_close(api);
+    *api = (struct api){.http.fd = -1, .may_start = true, .gateway = true};
+    return 0;
+}
+
 struct api api_twin(const struct api *api)
 {
     return (struct api){.http.fd = -1, .remote = api->remote, .url = api->url, .token = api->token};
 }
 
-static int connect_to_socket(void)
+static int connect_to_socket(const char *name)
 {
     autoclose int directory = open(state_directory(), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return directory < 0 ? negative_errno() : unix_connect_at(directory, ADMIN_SOCKET_NAME, SOCK_STREAM);
+    return directory < 0 ? negative_errno() : unix_connect_at(directory, name, SOCK_STREAM);
 }
 
 static int connect_locally(struct api *api, struct error *err)
 {
-    int fd = connect_to_socket();
+    const char *name = api->gateway ? SECRETS_SOCKET_NAME : ADMIN_SOCKET_NAME;
+    int fd = connect_to_socket(name);
     if ((fd == -ENOENT || fd == -ECONNREFUSED) && api->may_start) {
         int r = launch_on_demand(err);
         if (r < 0)
             return r;
-        fd = connect_to_socket();
+        fd = connect_to_socket(name);
     }
     if (fd == -EACCES)
         return refuse(err, fd,
-                      "only the group berm may use %s/" ADMIN_SOCKET_NAME
+                      "only the group berm may use %s/%s"
                       "; join it (sudo usermod -aG berm \"$USER\"), then log in again or run: newgrp berm",
-                      state_directory());
-    return fd < 0 ? fail(err, fd, "connect to %s/" ADMIN_SOCKET_NAME, state_directory()) : fd;
+                      state_directory(), name);
+    return fd < 0 ? fail(err, fd, "connect to %s/%s", state_directory(), name) : fd;
 }
 
 static int connect_remotely(struct api *api, struct error *err)
@@ -154,7 +182,7 @@ static int send_once(struct api *api, const struct http_client_request *request,
 int api_send(struct api *api, const struct api_request *request, struct error *err)
 {
     autofree_buffer struct buffer target = {0}, json = {0};
-    buffer_printf(&target, "%s/berm/v1%s", api->url.prefix, request->path);
+    buffer_printf(&target, "%s%s%s", api->url.prefix, api->gateway ? "" : "/berm/v1", request->path);
     if (request->json)
         append_json(&json, request->json);
     if (target.failed || json.failed)

@@ -19,6 +19,7 @@ struct api {
     /* Private. */
     const char *token;
     bool may_start;
+    bool gateway;
 };
 
 #define API_UNOPENED ((struct api){.http.fd = -1})
@@ -30,6 +31,9 @@ must_check int api_open(struct api *api, struct error *err);
 
 /* Prefers the local socket if it leads to the server at BERM_URL, whose key is usually an agent's. */
 must_check int api_open_as_admin(struct api *api, struct error *err);
+
+/* For the gateway's socket, which has an operator's secrets. Refuses if BERM_URL names another server. */
+must_check int api_open_gateway(struct api *api, struct error *err);
 
 /* For a second connection to the same server. */
 struct api api_twin(const struct api *api);

@@ -6,17 +6,17 @@
 #include "cli/verb.h"
 
 static const struct verb *const VERBS[] = {
-    &VERB_RUN,        &VERB_SERVE,        &VERB_ENV,          &VERB_SANDBOX_CREATE,
-    &VERB_SANDBOX_LS, &VERB_SANDBOX_INFO, &VERB_SANDBOX_EXEC, &VERB_SANDBOX_SHELL,
-    &VERB_SANDBOX_CP, &VERB_SANDBOX_LOGS, &VERB_SANDBOX_KILL, &VERB_POLICY_CHECK,
-    &VERB_KEY_CREATE, &VERB_KEY_LS,       &VERB_KEY_ROTATE,   &VERB_KEY_REVOKE,
+    &VERB_RUN,          &VERB_SERVE,        &VERB_ENV,           &VERB_SANDBOX_CREATE, &VERB_SANDBOX_LS,
+    &VERB_SANDBOX_INFO, &VERB_SANDBOX_EXEC, &VERB_SANDBOX_SHELL, &VERB_SANDBOX_CP,     &VERB_SANDBOX_LOGS,
+    &VERB_SANDBOX_KILL, &VERB_POLICY_CHECK, &VERB_KEY_CREATE,    &VERB_KEY_LS,         &VERB_KEY_ROTATE,
+    &VERB_KEY_REVOKE,   &VERB_SECRET_SET,   &VERB_SECRET_LS,     &VERB_SECRET_RM,
 };
 
 /* Names that berm's interface reserves. */
 static const char *const LACKING[] = {
     "sandbox pause",  "sandbox resume", "sandbox snapshot", "sandbox fork", "sandbox diff",
-    "policy explain", "policy diff",    "policy suggest",   "image",        "secret",
-    "audit",          "usage",          "doctor",           "selftest",     "mcp",
+    "policy explain", "policy diff",    "policy suggest",   "image",        "audit",
+    "usage",          "doctor",         "selftest",         "mcp",
 };
 
 static const char EXAMPLES[] =
@@ -87,7 +87,9 @@ static int show_help(const struct verb *verb)
 static int report_usage(const struct verb *verb, const struct options *options, const struct error *mistake)
 {
     struct error err;
-    error_set(&err, "%s (see `berm %s --help`)", mistake->message, join_name(verb->group, verb->name).text);
+    error_set(&err, "%s (see `berm %s --help`)",
+              verb->discreet_usage ? verb->discreet_usage : mistake->message,
+              join_name(verb->group, verb->name).text);
     if (!verb->runs_command) {
         complain("%s", err.message);
         return STATUS_USAGE;

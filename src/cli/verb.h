@@ -20,12 +20,16 @@ struct verb {
     /* It exits with a command's status, so that its own failures need one that commands rarely use. */
     bool runs_command;
 
+    /* If not NULL, this is said in place of any usage mistake, whose message might repeat a secret. */
+    const char *discreet_usage;
+
     void (*after_failure)(void); /* may be NULL */
 };
 
 extern const struct verb VERB_ENV, VERB_RUN, VERB_SERVE;
 extern const struct verb VERB_KEY_CREATE, VERB_KEY_LS, VERB_KEY_REVOKE, VERB_KEY_ROTATE;
 extern const struct verb VERB_POLICY_CHECK;
+extern const struct verb VERB_SECRET_LS, VERB_SECRET_RM, VERB_SECRET_SET;
 extern const struct verb VERB_SANDBOX_CP, VERB_SANDBOX_CREATE, VERB_SANDBOX_EXEC, VERB_SANDBOX_INFO,
     VERB_SANDBOX_KILL, VERB_SANDBOX_LOGS, VERB_SANDBOX_LS, VERB_SANDBOX_SHELL;
 
