@@ -2,7 +2,7 @@
 unit_tests = {}
 fuzz_targets = {}
 
-foreach folder : ['base', 'wire', 'http', 'policy', 'guest', 'server', 'cli']
+foreach folder : ['base', 'wire', 'http', 'policy', 'guest', 'gateway', 'server', 'cli']
   subdir('unit' / folder)
 endforeach
 

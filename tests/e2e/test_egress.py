@@ -287,7 +287,8 @@ def test_replies_of_every_framing_pass(online, internet):
     script = """
 import http.client
 link = http.client.HTTPSConnection("docs.test")
-for method, path in [("HEAD", "/sized")] + [("GET", p) for p in "/same /none /sized /chunked /unsized".split()]:
+paths = "/sized /same /none /sized /chunked /unsized".split()
+for method, path in zip(["HEAD"] + ["GET"] * 5, paths):
     link.request(method, path)
     reply = link.getresponse()
     print(reply.status, reply.read().decode(), sep=":")
