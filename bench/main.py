@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from baselines import crun_command, inside, mounted_image, spawn_and_wait
+from egress import Clients, mitmproxy, test_host
+from peers import RAW_PORT
 from server import Server, serving
 
 WARM_UP_ROUNDS = 5
@@ -32,25 +34,43 @@ def interleave(actions: list[Callable[[], None]], rounds: int, pause: float) -> 
     return [statistics.median(times[WARM_UP_ROUNDS:]) for times in samples]
 
 
-def report(name: str, figures: str, value: float, target: float, unit: str) -> bool:
-    met = value <= target
-    print(
-        f"| {name} | {figures} | {value:.2f}{unit} | {target}{unit}{'' if met else ' MISSED'} |", flush=True
-    )
+def report(name: str, figures: str, value: float, target: float, unit: str, at_least: bool = False) -> bool:
+    met = value >= target if at_least else value <= target
+    wanted = f"{'at least' if at_least else 'at most'} {target}{unit}{'' if met else ' MISSED'}"
+    print(f"| {name} | {figures} | {value:.2f}{unit} | {wanted} |", flush=True)
     return met
 
 
-def measure_start(server: Server, root: Path, folder: Path, rounds: int) -> bool:
-    berm = [str(server.berm), "run", "--", "/bin/true"]
+def measure_start(server: Server, offline: Server, root: Path, folder: Path, rounds: int) -> list[bool]:
+    def run_true(where: Server) -> None:
+        spawn_and_wait([str(where.berm), "run", "--", "/bin/true"], where.environment)
+
     crun = crun_command(root, ["/bin/true"], folder)
-    ours, theirs = interleave(
-        [lambda: spawn_and_wait(berm, server.environment), lambda: spawn_and_wait(crun, {})],
-        rounds,
-        SETTLE_SECONDS,
-    )
-    return report(
-        "`berm run -- /bin/true`", f"{ours:.1f} ms; `crun run` {theirs:.1f} ms", ours / theirs, 0.6, "x"
-    )
+    actions = [lambda: run_true(server), lambda: run_true(offline), lambda: spawn_and_wait(crun, {})]
+    ours, bare, theirs = interleave(actions, rounds, SETTLE_SECONDS)
+    return [
+        report(
+            "`berm run -- /bin/true`", f"{ours:.1f} ms; `crun run` {theirs:.1f} ms", ours / theirs, 0.6, "x"
+        ),
+        report(
+            "The network's share of that", f"{ours:.1f} ms; without {bare:.1f} ms", ours / bare, 1.25, "x"
+        ),
+    ]
+
+
+def measure_egress(clients: Clients, mitmdump: Path, folder: Path) -> list[bool]:
+    met = []
+    for name, port in (("A spliced TLS download", 443), ("A spliced download without TLS", RAW_PORT)):
+        ours, direct = clients.throughput(port)
+        met.append(
+            report(
+                name, f"{ours:.0f} MiB/s; direct {direct:.0f} MiB/s", ours / direct, 0.6, "x", at_least=True
+            )
+        )
+    with mitmproxy(mitmdump, folder):
+        ours, direct, theirs = clients.latency()
+    figures = f"{ours:.3f} ms; direct {direct:.3f} ms; mitmproxy {theirs:.2f} ms"
+    return [*met, report("Added to an inspected request", figures, ours - direct, 0.3, " ms")]
 
 
 def measure_command(server: Server, root: Path, argv: list[str], rounds: int) -> bool:
@@ -84,8 +104,8 @@ def measure_idle(server: Server, count: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="sudo bench/run", description=__doc__)
-    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--images", type=Path, required=True, help=argparse.SUPPRESS)
+    for name in ("--programs", "--offline-programs", "--images", "--mitmdump"):
+        parser.add_argument(name, type=Path, help=argparse.SUPPRESS)
     parser.add_argument(
         "--rounds", type=int, default=100, help="starts to time; commands get ten times as many"
     )
@@ -97,15 +117,20 @@ def main() -> int:
         mounted_image(options.images, folder := Path(name)) as root,
     ):
         folder.chmod(0o755)
-        with serving(options.programs, options.images, folder) as server:
+        with (
+            test_host(folder) as ca_file,
+            serving(options.programs, options.images, folder / "online", ca_file, 7411) as server,
+            serving(options.offline_programs, options.images, folder / "offline", ca_file, 7412) as offline,
+        ):
             cgroups = 2 if Path("/sys/fs/cgroup/cgroup.controllers").exists() else 1
             kernel = f"Linux {platform.release()}, cgroup v{cgroups}"
             print(f"\n{platform.machine()}, {os.cpu_count()} CPUs, {kernel}\n")
             print("| Measure | Figures | Result | Target |\n|---|---|---|---|")
             met = [
-                measure_start(server, root, folder, options.rounds),
+                *measure_start(server, offline, root, folder, options.rounds),
                 measure_command(server, root, ["/bin/bash", "-l", "-c", "true"], 10 * options.rounds),
                 measure_command(server, root, ["/bin/true"], 10 * options.rounds),
+                *measure_egress(Clients(server, root), options.mitmdump, folder),
                 measure_idle(server, options.sandboxes),
             ]
     return 0 if all(met) else 1

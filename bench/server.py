@@ -11,16 +11,14 @@ from collections.abc import Iterator
 from http.client import HTTPConnection
 from pathlib import Path
 
-ADDRESS = ("127.0.0.1", 7411)
-
 
 class Server:
-    def __init__(self, berm: Path, environment: dict[str, str]) -> None:
+    def __init__(self, berm: Path, environment: dict[str, str], port: int) -> None:
         self.berm = berm
         self.environment = environment
         created = subprocess.check_output([berm, "key", "create", "bench", "--json"], env=environment)
         self.token = json.loads(created)["token"]
-        self.connection = HTTPConnection(*ADDRESS)
+        self.connection = HTTPConnection("127.0.0.1", port)
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, str]:
         self.connection.request(method, path, json.dumps(body) if body else None, {"X-API-Key": self.token})
@@ -61,11 +59,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(programs: Path, images: Path, folder: Path) -> Iterator[Server]:
+def serving(programs: Path, images: Path, folder: Path, ca_file: Path, port: int) -> Iterator[Server]:
     """Under the default policy. `folder` must be on the images' filesystem."""
     shutil.copytree(images, folder / "state/images", copy_function=os.link)
     (folder / "config/policies").mkdir(parents=True)
     (folder / "config/policies/default.yaml").write_text("version: 1\n")
+    settings = {"version": 1, "listen": f"127.0.0.1:{port}", "upstream": {"ca_file": str(ca_file)}}
+    (folder / "config/berm.yaml").write_text(json.dumps(settings))
     environment = {"BERM_STATE": str(folder / "state"), "BERM_CONFIG": str(folder / "config")}
     launcher = subprocess.Popen([programs / "berm", "serve"], env=environment)
     try:
@@ -73,7 +73,7 @@ def serving(programs: Path, images: Path, folder: Path) -> Iterator[Server]:
             if launcher.poll() is not None:
                 raise RuntimeError("the server did not start")
             time.sleep(0.01)
-        yield Server(programs / "berm", environment)
+        yield Server(programs / "berm", environment, port)
     finally:
         launcher.terminate()
         launcher.wait()
