@@ -46,6 +46,8 @@ static const struct verdict VERDICTS[] = {
     {AGENT_OUT_OF_PROCESSES, 429, "process_limit", "resource_exhausted"},
     {EUCLEAN, 500, "invalid_policy", "internal"},
     {ENOSYS, 501, "not_implemented", "unimplemented"},
+    {GATEWAY_ABSENT, 503, "gateway_unavailable", "unavailable"},
+    {GATEWAY_SILENT, 504, "gateway_timeout", "deadline_exceeded"},
     {ETIMEDOUT, 504, "agent_timeout", "deadline_exceeded"},
     {ETIME, 504, "timeout", "deadline_exceeded"},
     {ENOSPC, 507, "no_space", "resource_exhausted"},
@@ -78,8 +80,8 @@ int explain_agent_failure(struct call *call, int code, const char *message, stru
         return refuse(err, code, "%.500s; %s", message, call->reason.message);
     }
     /* The agent has no say in what only the server can judge. */
-    bool reserved =
-        code == -NOT_AUTHENTICATED || code == -NOT_ALLOWED_BY_ROLE || code == -EDQUOT || code == -EUCLEAN;
+    bool reserved = code == -NOT_AUTHENTICATED || code == -NOT_ALLOWED_BY_ROLE || code == -EDQUOT ||
+                    code == -EUCLEAN || code == -GATEWAY_ABSENT || code == -GATEWAY_SILENT;
     return refuse(err, reserved ? -EIO : code, "%s", message);
 }
 

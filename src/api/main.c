@@ -179,6 +179,23 @@ static int watch_for_stop(struct server *server, struct error *err)
     return 0;
 }
 
+/* No sandbox can start before a gateway has answered. */
+static void report_ready(struct registry *registry)
+{
+    const struct api *api = (const struct api *)((const char *)registry - offsetof(struct api, registry));
+    struct launcher_request ready = {.type = LAUNCHER_SERVER_READY};
+    int r = send_with_fd(SERVER_FD_LAUNCHER, &ready, sizeof(ready), -1);
+    /* Its queue is full of our sweeps, and it is working through them. */
+    while (r == -EAGAIN && usleep(1000) == 0)
+        r = send_with_fd(SERVER_FD_LAUNCHER, &ready, sizeof(ready), -1);
+    if (r < 0) {
+        log_line("report to the launcher: %s", strerror(-r));
+        (void)event_base_loopbreak(registry->loop);
+    } else if (api->listening) {
+        log_line("listening on %s; `eval \"$(berm env)\"` points clients here", api->url);
+    }
+}
+
 static int serve(struct server *server, int argc, char **argv, struct error *err)
 {
     struct registry *registry = &server->api.registry;
@@ -192,15 +209,7 @@ static int serve(struct server *server, int argc, char **argv, struct error *err
         return r;
 
     event_note(registry->store, "server.start", NULL, NULL, json_pack("{ss}", "version", BERM_VERSION));
-    struct launcher_request ready = {.type = LAUNCHER_SERVER_READY};
-    r = send_with_fd(SERVER_FD_LAUNCHER, &ready, sizeof(ready), -1);
-    /* Its queue is full of our sweeps, and it is working through them. */
-    while (r == -EAGAIN && usleep(1000) == 0)
-        r = send_with_fd(SERVER_FD_LAUNCHER, &ready, sizeof(ready), -1);
-    if (r < 0)
-        return fail(err, r, "report to the launcher");
-    if (server->api.listening)
-        log_line("listening on %s; `eval \"$(berm env)\"` points clients here", server->api.url);
+    registry->on_first_hello = report_ready;
     return event_base_dispatch(registry->loop) < 0 ? fail(err, -EIO, "run the event loop") : 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "policy/files.h"
+#include "policy/narrowing.h"
 #include "policy/units.h"
 #include "sandbox/image.h"
 #include "sandbox/variables.h"
@@ -15,20 +15,6 @@ void admitted_free(struct admitted *admitted)
 {
     sandbox_record_free(&admitted->record);
     buffer_free(&admitted->setup);
-}
-
-int policy_read(const char *name, struct policy *ret_policy, struct digest *ret_digest, struct error *err)
-{
-    char path[PATH_MAX];
-    int r = policy_path(name, path, err);
-    if (r < 0)
-        return -EINVAL;
-    autofree_buffer struct buffer text = {0};
-    r = policy_load(path, &text, ret_policy, err);
-    if (r < 0)
-        return fail_within(err, r == -ENOENT ? -ENOENT : -EUCLEAN, "policy \"%s\" cannot be used", name);
-    *ret_digest = digest_of(text.data, text.length);
-    return 0;
 }
 
 static int read_reserved_key(struct sandbox_request *request, const char *name, const char *value,
@@ -147,6 +133,16 @@ static int apply_policy(const struct sandbox_request *request, const struct poli
     return narrow_limits(request, record, refusal, err);
 }
 
+int admit_network(const json_t *network, const struct cached_policy *cached, struct reason *refusal,
+                  struct error *err)
+{
+    autofree_narrowing struct narrowing narrowing = {0};
+    int r = narrowing_parse(network, &narrowing, err);
+    if (r == 0 && (r = narrowing_check(&narrowing, &cached->policy.egress, err)) == -EPERM)
+        return deny(refusal, reason_policy_refuses(cached->name, "egress", "", "%s", err->message), r, err);
+    return r;
+}
+
 /* Disks are sparse, so a host that is nearly full would fail sandboxes in the middle of their work instead.
  */
 static int check_host_room(const struct registry *registry, struct reason *refusal, struct error *err)
@@ -169,16 +165,33 @@ static int check_host_room(const struct registry *registry, struct reason *refus
     return 0;
 }
 
-static int compose_setup(const struct sandbox_request *request, const struct image *image, bool allow_root,
-                         struct admitted *admitted, struct error *err)
+static json_t *list_placeholders(const struct egress *egress)
+{
+    autojson json_t *variables = json_object();
+    for (size_t i = 0; i < egress->count; i++) {
+        for (size_t j = 0; j < egress->rules[i].secret_count; j++) {
+            const struct secret_binding *secret = &egress->rules[i].secrets[j];
+            if (secret->variable[0] &&
+                json_object_set_new(variables, secret->variable,
+                                    json_sprintf(PLACEHOLDER_PREFIX "%s", secret->name)) < 0)
+                return NULL;
+        }
+    }
+    return move_pointer(variables);
+}
+
+static int compose_setup(const struct sandbox_request *request, const struct image *image,
+                         const struct policy *policy, struct admitted *admitted, struct error *err)
 {
     const struct sandbox_record *record = &admitted->record;
     autojson json_t *identity = json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", record->id,
                                           "E2B_TEMPLATE_ID", record->image);
     autofree_buffer struct buffer variables = {0};
-    int r = identity ? variables_append(&variables, image->variables, err)
-                     : fail(err, -ENOMEM, "list the variables");
+    autojson json_t *placeholders = list_placeholders(&policy->egress);
+    int r = identity && placeholders ? variables_append(&variables, image->variables, err)
+                                     : fail(err, -ENOMEM, "list the variables");
     if (r < 0 || (r = variables_append(&variables, identity, err)) < 0 ||
+        (r = variables_append(&variables, placeholders, err)) < 0 ||
         (r = variables_append(&variables, request->variables, err)) < 0)
         return r;
     if (variables.length > SANDBOX_VARIABLES_SIZE_MAX)
@@ -191,7 +204,7 @@ static int compose_setup(const struct sandbox_request *request, const struct ima
     put_string(&admitted->setup, record->id);
     put_string(&admitted->setup, image->user);
     put_string(&admitted->setup, workdir);
-    put_u8(&admitted->setup, allow_root);
+    put_u8(&admitted->setup, policy->root);
     put_bytes(&admitted->setup, variables.data, variables.length);
     return 0;
 }
@@ -214,7 +227,7 @@ static void compose_launch(const struct policy *policy, struct admitted *admitte
     copy_string(launch->policy, sizeof(launch->policy), record->policy);
 }
 
-int admit(const struct registry *registry, struct sandbox_request request, struct admitted *admitted,
+int admit(struct registry *registry, struct sandbox_request request, struct admitted *admitted,
           struct reason *refusal, struct error *err)
 {
     struct sandbox_record *record = &admitted->record;
@@ -225,15 +238,19 @@ int admit(const struct registry *registry, struct sandbox_request request, struc
     record->attached = request.attached;
     record->created_ms = clock_wall_ms();
 
-    struct policy policy;
+    record->network = json_incref(request.network);
+
+    const struct cached_policy *cached;
     autofree_image struct image image = {0};
     int r = read_metadata(&request, record, err);
-    if (r < 0 || (r = policy_read(request.policy, &policy, &admitted->policy_digest, err)) < 0 ||
-        (r = apply_policy(&request, &policy, record, refusal, err)) < 0 ||
+    if (r < 0 || (r = policies_get(&registry->policies, request.policy, &cached, err)) < 0 ||
+        (r = apply_policy(&request, &cached->policy, record, refusal, err)) < 0 ||
+        (r = admit_network(request.network, cached, refusal, err)) < 0 ||
         (r = image_load(registry->keepers.state_directory, record->image, &image, err)) < 0 ||
-        (r = compose_setup(&request, &image, policy.root, admitted, err)) < 0)
+        (r = compose_setup(&request, &image, &cached->policy, admitted, err)) < 0)
         return r;
     copy_string(record->image_digest, sizeof(record->image_digest), image.digest);
-    compose_launch(&policy, admitted);
+    admitted->policy_digest = digest_of(cached->text.data, cached->text.length);
+    compose_launch(&cached->policy, admitted);
     return check_host_room(registry, refusal, err);
 }

@@ -20,6 +20,7 @@ struct sandbox_request {
     int64_t timeout_ms;
     json_t *variables;
     json_t *metadata; /* may also carry berm.tier, berm.cpus and berm.memory */
+    json_t *network;  /* see policy/narrowing.h */
     bool attached;
     const char *idempotency_key;
     struct digest digest; /* of the request, to tell a retry from another use of the idempotency key */
@@ -28,16 +29,16 @@ struct sandbox_request {
 struct admitted {
     struct sandbox_record record;
     struct launcher_request launch;
-    struct buffer setup; /* the arguments of AGENT_SETUP */
+    struct buffer setup; /* the arguments of AGENT_SETUP, up to the certificates */
     struct digest policy_digest;
 };
 
 void admitted_free(struct admitted *admitted);
 
 /* `admitted` comes zeroed, and must be freed either way. `refusal` is set if a rule was the cause. */
-must_check int admit(const struct registry *registry, struct sandbox_request request,
-                     struct admitted *admitted, struct reason *refusal, struct error *err);
+must_check int admit(struct registry *registry, struct sandbox_request request, struct admitted *admitted,
+                     struct reason *refusal, struct error *err);
 
-/* Reads the policy of that name, for a check that it exists and is sound. */
-must_check int policy_read(const char *name, struct policy *ret_policy, struct digest *ret_digest,
-                           struct error *err);
+/* Checks a narrowing against the policy, at a create or later. `refusal` is set if a rule was the cause. */
+must_check int admit_network(const json_t *network, const struct cached_policy *cached,
+                             struct reason *refusal, struct error *err);

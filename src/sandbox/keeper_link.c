@@ -53,6 +53,10 @@ static void deliver(struct keeper_link *link, struct packet *packet, int *fd)
     else if (message->type == KEEPER_USAGE || message->type == KEEPER_NO_USAGE)
         link->callbacks->on_usage(link->owner, message->value,
                                   message->type == KEEPER_USAGE ? &message->usage : NULL);
+    else if (message->type == KEEPER_SOCKET)
+        link->callbacks->on_socket(link->owner, *fd >= 0 ? move_fd(fd) : -EMFILE);
+    else if (message->type == KEEPER_NO_SOCKETS)
+        link->callbacks->on_socket(link->owner, message->value ? -(int)message->value : -EIO);
     else if (message->type == KEEPER_FAILED)
         link->callbacks->on_failed(move_pointer(link->owner), -(int)message->value, packet->failure.message);
     else if (message->type == KEEPER_ENDED)

@@ -22,6 +22,8 @@ struct keeper_callbacks {
     void (*on_ready)(void *owner, int agent_stream);
     /* `usage` is NULL if it could not be measured. */
     void (*on_usage)(void *owner, uint64_t request, const struct usage *usage);
+    /* Takes over the descriptor, or gets a negative errno in place of all that were asked for. */
+    void (*on_socket)(void *owner, int socket);
 
     /* One of these comes last, and the owner must then forget the link. */
     void (*on_failed)(void *owner, int code, const char *message);

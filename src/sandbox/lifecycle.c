@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "sandbox/gateway_events.h"
+#include "sandbox/revoked_keys.h"
 
 enum {
     BUSY_TICK_MS = 1000,
@@ -12,6 +14,7 @@ enum {
     BUSY_CPU_US = 2000,
     /* A keeper that is this far behind is not asked again. */
     READINGS_PENDING_MAX = 64,
+    NETWORK_START_MS = 10000,
 };
 
 /* A reading's number also says which kind it is, so the keeper need only repeat it. */
@@ -49,6 +52,8 @@ static void free_sandbox(struct sandbox *sandbox)
 {
     agent_channel_close(&sandbox->setup);
     agent_link_free(sandbox->agent);
+    network_release(sandbox);
+    buffer_free(&sandbox->unsent_setup);
     if (sandbox->tick)
         event_free(sandbox->tick);
     meter_free(&sandbox->meter);
@@ -75,6 +80,7 @@ static void finish(struct sandbox *sandbox, struct reason reason, int64_t when_m
     if (!sandbox->record.started_ms && !sandbox->start_failure)
         sandbox->start_failure = -ECANCELED;
     close_record(sandbox->registry, &sandbox->record, reason, when_ms);
+    network_detach(sandbox);
     agent_channel_close(&sandbox->setup);
     agent_link_free(move_pointer(sandbox->agent));
     waiters_wake(sandbox);
@@ -162,6 +168,25 @@ void sandbox_measure(struct sandbox *sandbox, bool counters_only)
         sandbox->readings_asked = number;
 }
 
+static void fail_start(struct sandbox *sandbox, int code, const char *message)
+{
+    sandbox->start_failure = code;
+    sandbox_kill(sandbox, NULL,
+                 reason_make("start_failed", "", "", "the sandbox could not start: %s", message));
+}
+
+static void mend_network(struct sandbox *sandbox)
+{
+    if (sandbox->record.state >= SANDBOX_ENDING || network_is_ready(sandbox))
+        return;
+    sandbox_expect_activity(sandbox);
+    if (sandbox->record.state == SANDBOX_STARTING && sandbox->network_due_ms &&
+        clock_boot_ms() >= sandbox->network_due_ms)
+        fail_start(sandbox, -GATEWAY_ABSENT, "the gateway did not take up its network within 10s");
+    else
+        network_retry(sandbox);
+}
+
 static void on_tick(evutil_socket_t fd, short events, void *context)
 {
     struct sandbox *sandbox = context;
@@ -170,6 +195,7 @@ static void on_tick(evutil_socket_t fd, short events, void *context)
         sandbox_measure(sandbox, false);
     if (sandbox->record.state == SANDBOX_ENDING)
         ask_keeper_to_kill(sandbox);
+    mend_network(sandbox);
     agent_link_expire(sandbox->agent, clock_boot_ms());
     waiters_wake(sandbox);
 }
@@ -204,9 +230,15 @@ static void on_usage(void *owner, uint64_t request, const struct usage *usage)
 static void on_ready(void *owner, int agent_stream)
 {
     struct sandbox *sandbox = owner;
+    sandbox->network_due_ms = clock_boot_ms() + NETWORK_START_MS;
     if (agent_link_attach(sandbox->agent, agent_stream) < 0)
         sandbox_kill(sandbox, NULL,
                      reason_make("agent_failed", "", "", "killed: the server could not reach its agent"));
+}
+
+static void on_socket(void *sandbox, int socket)
+{
+    network_take_socket(sandbox, socket);
 }
 
 static void on_failed(void *owner, int code, const char *message)
@@ -235,7 +267,8 @@ static void on_lost(void *owner)
     finish(sandbox, reason, when_ms);
 }
 
-static const struct keeper_callbacks KEEPER_CALLBACKS = {on_ready, on_usage, on_failed, on_ended, on_lost};
+static const struct keeper_callbacks KEEPER_CALLBACKS = {on_ready,  on_usage, on_socket,
+                                                         on_failed, on_ended, on_lost};
 
 static void set_deadline(struct sandbox_record *record, int64_t now_ms, int64_t timeout_ms)
 {
@@ -281,21 +314,59 @@ static int confirm_start(struct sandbox *sandbox, struct error *err)
     return r;
 }
 
+static void start_if_ready(struct sandbox *sandbox)
+{
+    if (sandbox->record.state != SANDBOX_STARTING || !sandbox->agent_set_up || !network_is_ready(sandbox))
+        return;
+    struct error err;
+    if (confirm_start(sandbox, &err) < 0)
+        fail_start(sandbox, -EIO, err.message);
+    else
+        waiters_wake(sandbox);
+}
+
 static void on_set_up(void *owner, int code, const char *message, struct reader *result)
 {
     struct sandbox *sandbox = owner;
     if (sandbox->record.state != SANDBOX_STARTING)
         return;
-    struct error err;
-    int r = code < 0 ? refuse(&err, code, "%s", message) : confirm_start(sandbox, &err);
-    if (r == 0) {
-        waiters_wake(sandbox);
+    sandbox->agent_set_up = code == 0;
+    /* A workdir that cannot be a directory is the one thing here that the request got wrong. */
+    if (code < 0)
+        fail_start(sandbox, code == -ENOTDIR || code == -EROFS || code == -ENOENT ? -EINVAL : -EIO, message);
+    else
+        start_if_ready(sandbox);
+}
+
+static int send_setup(struct sandbox *sandbox, struct error *err)
+{
+    static const struct channel_callbacks callbacks = {.on_done = on_set_up};
+    const struct gateway_link *gateway = &sandbox->registry->gateway;
+    if (sandbox->unsent_setup.length == 0 || !gateway->greeted)
+        return 0;
+    autofree_buffer struct buffer arguments = sandbox->unsent_setup;
+    sandbox->unsent_setup = (struct buffer){0};
+    put_string(&arguments, gateway->certificates);
+    return agent_channel_open(sandbox->agent, &sandbox->setup, AGENT_SETUP, &arguments, &callbacks, sandbox,
+                              err);
+}
+
+/* A start waits out a gateway that is slow or is being replaced, but not a refusal. */
+static void on_network_outcome(struct sandbox *sandbox, int code, const char *message)
+{
+    if (code == 0) {
+        sandbox->network_failure_logged = false;
+        start_if_ready(sandbox);
         return;
     }
-    /* A workdir that cannot be a directory is the one thing here that the request got wrong. */
-    sandbox->start_failure = r == -ENOTDIR || r == -EROFS || r == -ENOENT ? -EINVAL : -EIO;
-    sandbox_kill(sandbox, NULL,
-                 reason_make("start_failed", "", "", "the sandbox could not start: %s", err.message));
+    sandbox_expect_activity(sandbox);
+    if (code == -GATEWAY_ABSENT || code == -GATEWAY_SILENT)
+        return;
+    if (sandbox->record.state == SANDBOX_STARTING)
+        fail_start(sandbox, code == -EAGAIN ? code : -EIO, message);
+    else if (sandbox->record.state == SANDBOX_RUNNING && !sandbox->network_failure_logged)
+        log_line("sandbox %s has no network for now: %s", sandbox->record.id, message);
+    sandbox->network_failure_logged = true;
 }
 
 /* Takes the record's contents if it succeeds. */
@@ -312,7 +383,8 @@ static struct sandbox *new_sandbox(struct registry *registry, struct sandbox_rec
         return NULL;
     }
     sandbox->record = *record;
-    record->metadata = NULL;
+    record->metadata = record->network = NULL;
+    sandbox->network.on_outcome = on_network_outcome;
     sandbox->access_token = registry_access_token(registry, record->id);
     sandbox->meter.inherited = inherited;
     schedule_tick(sandbox, false);
@@ -341,16 +413,17 @@ static int record_creation(struct registry *registry, const struct sandbox_reque
 int sandbox_create(struct registry *registry, const struct sandbox_request *request,
                    struct sandbox **ret_sandbox, struct reason *refusal, struct error *err)
 {
-    static const struct channel_callbacks setup_callbacks = {.on_done = on_set_up};
     __attribute__((cleanup(admitted_free))) struct admitted admitted = {0};
     int r = admit(registry, *request, &admitted, refusal, err);
     if (r < 0 || (r = record_creation(registry, request, &admitted, err)) < 0)
         return r;
 
     struct sandbox *sandbox = new_sandbox(registry, &admitted.record, false);
-    r = sandbox ? agent_channel_open(sandbox->agent, &sandbox->setup, AGENT_SETUP, &admitted.setup,
-                                     &setup_callbacks, sandbox, err)
-                : fail(err, -ENOMEM, "create a sandbox");
+    if (sandbox) {
+        sandbox->unsent_setup = admitted.setup;
+        admitted.setup = (struct buffer){0};
+    }
+    r = sandbox ? send_setup(sandbox, err) : fail(err, -ENOMEM, "create a sandbox");
     if (r == 0)
         r = keeper_launch(&registry->keepers, &admitted.launch, &KEEPER_CALLBACKS, sandbox, &sandbox->keeper,
                           err);
@@ -363,6 +436,7 @@ int sandbox_create(struct registry *registry, const struct sandbox_request *requ
         return r;
     }
     registry_add(registry, sandbox);
+    network_begin(sandbox);
     *ret_sandbox = sandbox;
     return 0;
 }
@@ -393,8 +467,43 @@ static int adopt(struct registry *registry, struct sandbox_record *record, struc
     return 0;
 }
 
+static void on_hello(void *owner)
+{
+    struct registry *registry = owner;
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &registry->sandboxes, in_order) {
+        if (sandbox->record.state >= SANDBOX_ENDING)
+            continue;
+        network_attach_afresh(sandbox);
+        struct error err;
+        if (send_setup(sandbox, &err) < 0)
+            fail_start(sandbox, -EIO, err.message);
+    }
+    gateway_tell(&registry->gateway, json_pack("{ss}", "type", "synced"));
+}
+
+/* A revoked key's last request may have been among those that waited. */
+static void on_caught_up(void *owner)
+{
+    struct registry *registry = owner;
+    revoked_keys_purge(registry);
+    if (registry->on_first_hello)
+        move_pointer(registry->on_first_hello)(registry);
+}
+
+static void on_gateway_event(void *owner, const char *sandbox, const char *type, json_t *detail)
+{
+    const struct registry *registry = owner;
+    gateway_event_record(registry->store, sandbox, type, detail);
+}
+
 int sandboxes_recover(struct registry *registry, struct error *err)
 {
+    static const struct gateway_callbacks callbacks = {on_hello, on_caught_up, on_gateway_event};
+    int started = gateway_link_start(&registry->gateway, registry->loop, registry->keepers.state_directory,
+                                     &callbacks, registry, err);
+    if (started < 0)
+        return started;
     for (int64_t before = INT64_MAX;;) {
         autofree_record struct sandbox_record record = {0};
         int r = sandbox_record_before(registry->store, before, NULL, false, &record, err);
@@ -412,4 +521,7 @@ void sandboxes_release(struct registry *registry)
         registry_remove(sandbox);
         free_sandbox(sandbox);
     }
+    gateway_request_cancel(&registry->purge);
+    gateway_link_stop(&registry->gateway);
+    policies_stop(&registry->policies);
 }

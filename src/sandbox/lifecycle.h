@@ -22,7 +22,7 @@ void sandbox_measure(struct sandbox *sandbox, bool counters_only);
 /* A command is about to run, so readings are wanted often. */
 void sandbox_expect_activity(struct sandbox *sandbox);
 
-/* Takes over what earlier servers left. */
+/* Takes over what earlier servers left, and connects to the gateway. */
 must_check int sandboxes_recover(struct registry *registry, struct error *err);
 
 /* Frees the server's memory, and leaves the sandboxes running. */

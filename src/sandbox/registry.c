@@ -1,11 +1,15 @@
 #include "sandbox/registry.h"
 
-#include "store/keys.h"
+enum {
+    /* A gateway that hangs must not hold up the end of every command for long. */
+    EVIDENCE_PATIENCE_MS = 2000
+};
 
 int registry_init(struct registry *registry, struct error *err)
 {
     TAILQ_INIT(&registry->sandboxes);
-    return token_seed_read(registry->store, registry->token_seed, err);
+    int r = policies_start(&registry->policies, registry->loop, registry->store, err);
+    return r < 0 ? r : token_seed_read(registry->store, registry->token_seed, err);
 }
 
 /* Ids are random and ours, so any mixing will do. */
@@ -50,16 +54,26 @@ struct digest registry_access_token(const struct registry *registry, const char 
     return keyed_digest_of(registry->token_seed, id);
 }
 
+static void on_pinged(void *sandbox, int code, const char *message, json_t *result)
+{
+    waiters_wake(sandbox);
+}
+
 void waiter_add(struct sandbox *sandbox, struct waiter *waiter, enum awaited awaited,
                 void (*wake)(void *owner, struct sandbox *sandbox), void *owner)
 {
     *waiter =
         (struct waiter){.wake = wake, .owner = owner, .awaited = awaited, .reading = sandbox->readings_asked};
     LIST_INSERT_HEAD(&sandbox->waiters, waiter, entry);
+    /* All that a lost gateway sent was read before its link was seen to close. */
+    struct gateway_link *gateway = &sandbox->registry->gateway;
+    if (awaited == AWAIT_EVIDENCE && (gateway->greeted || !gateway->certificates))
+        gateway_ping(gateway, &waiter->ping, EVIDENCE_PATIENCE_MS, on_pinged, sandbox);
 }
 
 void waiter_cancel(struct waiter *waiter)
 {
+    gateway_request_cancel(&waiter->ping);
     if (waiter->wake)
         LIST_REMOVE(waiter, entry);
     waiter->wake = NULL;
@@ -69,7 +83,8 @@ static bool wait_is_over(const struct sandbox *sandbox, const struct waiter *wai
 {
     return sandbox->record.state == SANDBOX_ENDED ||
            (waiter->awaited == AWAIT_START && sandbox->record.state == SANDBOX_RUNNING) ||
-           (waiter->awaited == AWAIT_READING && sandbox->readings_heard >= waiter->reading);
+           ((waiter->awaited == AWAIT_READING || waiter->awaited == AWAIT_EVIDENCE) &&
+            sandbox->readings_heard >= waiter->reading && !gateway_request_pending(&waiter->ping));
 }
 
 void waiters_wake(struct sandbox *sandbox)

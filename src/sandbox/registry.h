@@ -6,7 +6,10 @@
 #include "sandbox/digest.h"
 #include "sandbox/keeper_link.h"
 #include "sandbox/meter.h"
+#include "sandbox/network.h"
+#include "sandbox/policies.h"
 #include "store/events.h"
+#include "store/keys.h"
 
 enum {
     REGISTRY_BUCKETS = 1024
@@ -17,6 +20,7 @@ struct sandbox;
 enum awaited {
     AWAIT_START,
     AWAIT_READING,
+    AWAIT_EVIDENCE, /* a reading, and all that the gateway has reported by now */
     AWAIT_END,
 };
 
@@ -27,6 +31,7 @@ struct waiter {
     void *owner;
     enum awaited awaited;
     uint64_t reading;
+    struct gateway_request ping;
     LIST_ENTRY(waiter) entry;
 };
 
@@ -40,7 +45,12 @@ struct sandbox {
     /* The lifecycle's own. */
     struct registry *registry;
     struct keeper_link *keeper;
+    struct sandbox_network network;
+    bool network_failure_logged;
+    int64_t network_due_ms;     /* for a start, counted from when the keeper was ready */
+    struct buffer unsent_setup; /* waits for the gateway's certificates */
     struct agent_channel setup;
+    bool agent_set_up;
     struct event *tick;
     bool ticking_fast;
     uint64_t readings_asked;
@@ -56,6 +66,11 @@ struct registry {
     struct store *store;
     struct settings settings;
     struct keepers keepers;
+    struct policies policies;
+    struct gateway_link gateway;
+    void (*on_first_hello)(struct registry *registry); /* may be NULL */
+    struct gateway_request purge;
+    struct revoked_key purged_key;
     char token_seed[DIGEST_SIZE];
     TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* oldest first */
     LIST_HEAD(, sandbox) buckets[REGISTRY_BUCKETS];

@@ -49,7 +49,29 @@ int key_insert(struct store *store, const struct key *key, struct error *err)
 
 int key_delete(struct store *store, const char *name, struct error *err)
 {
-    return store_run(store, err, "DELETE FROM keys WHERE name = ?", SQL_VALUES(SQL_TEXT(name)));
+    int r = store_run(store, err, "DELETE FROM keys WHERE name = ?", SQL_VALUES(SQL_TEXT(name)));
+    return r < 0 ? r
+                 : store_run(store, err, "REPLACE INTO revoked_keys (name) VALUES (?)",
+                             SQL_VALUES(SQL_TEXT(name)));
+}
+
+int revoked_key_find(struct store *store, const char *name, struct revoked_key *ret_key, struct error *err)
+{
+    autoend sqlite3_stmt *query = NULL;
+    int r =
+        store_query(store, &query, err,
+                    "SELECT seq, name FROM revoked_keys WHERE ?1 IS NULL OR name = ?1 ORDER BY seq LIMIT 1",
+                    SQL_VALUES(SQL_TEXT(name)));
+    if (r < 0 || (r = store_next_row(query, err)) <= 0)
+        return r;
+    ret_key->seq = sqlite3_column_int64(query, 0);
+    copy_string(ret_key->name, sizeof(ret_key->name), column_text(query, 1));
+    return 1;
+}
+
+int revoked_key_settle(struct store *store, int64_t seq, struct error *err)
+{
+    return store_run(store, err, "DELETE FROM revoked_keys WHERE seq = ?", SQL_VALUES(SQL_NUMBER(seq)));
 }
 
 int key_add_token(struct store *store, const char *name, const char *token_digest, struct error *err)

@@ -5,7 +5,7 @@ const char *const SANDBOX_STATE_NAMES[SANDBOX_STATE_COUNT] = {"starting", "runni
 #define COLUMNS                                                                                    \
     "id, key, policy, image, image_digest, tier, millicpus, processes, memory_bytes, disk_bytes, " \
     "lifetime_ms, "                                                                                \
-    "narrowed, attached, metadata, created_ms, request_digest, " CHANGING_COLUMNS
+    "narrowed, attached, metadata, network, created_ms, request_digest, " CHANGING_COLUMNS
 #define CHANGING_COLUMNS                                                                             \
     "state, started_ms, timeout_ms, deadline_ms, ended_ms, reason_code, reason_rule, reason_limit, " \
     "reason_message"
@@ -19,6 +19,7 @@ const char *const SANDBOX_STATE_NAMES[SANDBOX_STATE_COUNT] = {"starting", "runni
 void sandbox_record_free(struct sandbox_record *record)
 {
     json_decref(move_pointer(record->metadata));
+    json_decref(move_pointer(record->network));
 }
 
 int sandbox_record_insert(struct store *store, struct sandbox_record *record, const char *idempotency_key,
@@ -26,7 +27,10 @@ int sandbox_record_insert(struct store *store, struct sandbox_record *record, co
 {
     autofree_buffer struct buffer metadata = {0};
     append_json(&metadata, record->metadata);
-    if (metadata.failed)
+    autofree_buffer struct buffer network = {0};
+    if (record->network)
+        append_json(&network, record->network);
+    if (metadata.failed || network.failed)
         return fail(err, -ENOMEM, "store the sandbox's metadata");
 
     const struct limits *limits = &record->limits;
@@ -34,13 +38,14 @@ int sandbox_record_insert(struct store *store, struct sandbox_record *record, co
     int r = store_query(
         store, &query, err,
         "INSERT INTO sandboxes (" COLUMNS
-        ", idempotency_key) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+        ", idempotency_key) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
         SQL_VALUES(
             SQL_TEXT(record->id), SQL_TEXT(record->key), SQL_TEXT(record->policy), SQL_TEXT(record->image),
             SQL_TEXT(record->image_digest), SQL_TEXT(isolation_name(record->tier)),
             SQL_NUMBER(limits->millicpus), SQL_NUMBER(limits->processes), SQL_NUMBER(limits->memory_bytes),
             SQL_NUMBER(limits->disk_bytes), SQL_NUMBER(limits->lifetime_ms), SQL_NUMBER(record->narrowed),
-            SQL_NUMBER(record->attached), SQL_TEXT(buffer_string(&metadata)), SQL_NUMBER(record->created_ms),
+            SQL_NUMBER(record->attached), SQL_TEXT(buffer_string(&metadata)),
+            SQL_TEXT(record->network ? buffer_string(&network) : NULL), SQL_NUMBER(record->created_ms),
             SQL_TEXT(record->request_digest), CHANGING_VALUES(record), SQL_TEXT(idempotency_key)));
     if (r < 0 || (r = store_next_row(query, err)) < 0)
         return r;
@@ -51,8 +56,20 @@ int sandbox_record_insert(struct store *store, struct sandbox_record *record, co
 int sandbox_record_update(struct store *store, const struct sandbox_record *record, struct error *err)
 {
     return store_run(store, err,
-                     "UPDATE sandboxes SET (" CHANGING_COLUMNS ") = (?,?,?,?,?,?,?,?,?) WHERE seq = ?",
+                     "UPDATE sandboxes SET (" CHANGING_COLUMNS ") = (?,?,?,?,?,?,?,?,?), "
+                     "network = iif(?1 = 'ended', NULL, network) WHERE seq = ?",
                      SQL_VALUES(CHANGING_VALUES(record), SQL_NUMBER(record->seq)));
+}
+
+int sandbox_record_set_network(struct store *store, const struct sandbox_record *record,
+                               const json_t *network, struct error *err)
+{
+    autofree_buffer struct buffer text = {0};
+    append_json(&text, network);
+    if (text.failed)
+        return fail(err, -ENOMEM, "store the sandbox's network rules");
+    return store_run(store, err, "UPDATE sandboxes SET network = ? WHERE seq = ?",
+                     SQL_VALUES(SQL_TEXT(buffer_string(&text)), SQL_NUMBER(record->seq)));
 }
 
 /* In the order of SELECT_RECORDS. */
@@ -77,6 +94,8 @@ static int read_record(sqlite3_stmt *query, struct sandbox_record *ret_record, s
     record.narrowed = (uint32_t)NEXT_NUMBER();
     record.attached = NEXT_NUMBER();
     record.metadata = json_loads(NEXT_TEXT(), 0, NULL);
+    const char *network = NEXT_TEXT();
+    record.network = *network ? json_loads(network, 0, NULL) : NULL;
     record.created_ms = NEXT_NUMBER();
     COPY_NEXT_TEXT(record.request_digest);
     const char *state = NEXT_TEXT();
@@ -91,10 +110,11 @@ static int read_record(sqlite3_stmt *query, struct sandbox_record *ret_record, s
 
     while (record.state < SANDBOX_STATE_COUNT && !string_equal(SANDBOX_STATE_NAMES[record.state], state))
         record.state++;
-    if (record.state == SANDBOX_STATE_COUNT || isolation_parse(tier, &record.tier) < 0 || !record.metadata)
+    if (record.state == SANDBOX_STATE_COUNT || isolation_parse(tier, &record.tier) < 0 || !record.metadata ||
+        (*network && !record.network))
         return refuse(err, -EIO, "the record of sandbox %s is damaged", record.id);
     *ret_record = record;
-    record.metadata = NULL;
+    record.metadata = record.network = NULL;
     return 1;
 }
 

@@ -42,6 +42,7 @@ struct sandbox_record {
     uint32_t narrowed;
     bool attached; /* it ends with the connection that created it */
     json_t *metadata;
+    json_t *network; /* the request's narrowing, or NULL; the database drops it when the sandbox ends */
     int64_t created_ms;
     int64_t started_ms; /* 0 if it never ran */
     int64_t timeout_ms; /* as last asked for, before it was held to the lifetime */
@@ -61,6 +62,9 @@ must_check int sandbox_record_insert(struct store *store, struct sandbox_record 
 /* Stores the state, the times and the reason. */
 must_check int sandbox_record_update(struct store *store, const struct sandbox_record *record,
                                      struct error *err);
+
+must_check int sandbox_record_set_network(struct store *store, const struct sandbox_record *record,
+                                          const json_t *network, struct error *err);
 
 /* These return 1, or 0 if there is none. */
 must_check int sandbox_record_find(struct store *store, const char *id, struct sandbox_record *ret_record,

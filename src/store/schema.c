@@ -28,6 +28,10 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE events (seq INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, type TEXT NOT NULL, key TEXT,"
     "  uid INTEGER, sandbox TEXT, detail TEXT NOT NULL) STRICT;"
     "CREATE INDEX events_by_sandbox ON events (sandbox) WHERE sandbox IS NOT NULL;",
+
+    "ALTER TABLE sandboxes ADD COLUMN network TEXT;"
+    "CREATE TABLE revoked_keys (seq INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE) STRICT;"
+    "CREATE INDEX denials_by_sandbox ON events (sandbox) WHERE type = 'egress.denied';",
 };
 
 static int read_version(sqlite3 *database)

@@ -87,10 +87,9 @@ static int create(struct call *call, const char *name, const char *role, const c
         return refuse(err, -EINVAL,
                       "the name \"" LOCAL_KEY_NAME "\" stands for the admin socket; choose another");
     struct key key;
-    struct policy policy;
-    struct digest digest;
+    const struct cached_policy *policy;
     int r = role_parse(role, &key.role, err);
-    if (r < 0 || (r = policy_read(policy_name, &policy, &digest, err)) < 0)
+    if (r < 0 || (r = policies_get(&call->api->registry.policies, policy_name, &policy, err)) < 0)
         return r;
     copy_string(key.name, sizeof(key.name), name);
     copy_string(key.policy, sizeof(key.policy), policy_name);

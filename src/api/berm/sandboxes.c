@@ -39,7 +39,12 @@ static json_t *describe_sandbox(const struct sandbox_record *record)
 
 static int reply_created(struct call *call, const struct sandbox_record *record, struct error *err)
 {
-    return call_reply_json(call, 201, describe_sandbox(record), err);
+    autojson json_t *sandbox = describe_sandbox(record);
+    struct error warning;
+    if (policies_warning(&call->api->registry.policies, record->policy, &warning) &&
+        json_object_set_new(sandbox, "warning", json_lossy_string(warning.message)) < 0)
+        return fail(err, -ENOMEM, "describe the sandbox");
+    return call_reply_json(call, 201, move_pointer(sandbox), err);
 }
 
 static int create_sandbox(struct call *call, struct error *err)
