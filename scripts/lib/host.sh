@@ -6,8 +6,8 @@ cache=$(realpath -m "${BERM_CACHE:-/var/cache/berm}")
 # Of a|b, the first that the distribution has is installed.
 packages=(
     gcc libc6-dev meson ninja-build pkgconf
-    libc-ares-dev libmnl-dev libevent-dev libjansson-dev 'libllhttp-dev|node-llhttp' libseccomp-dev libsqlite3-dev libssl-dev
-    libyaml-dev zlib1g-dev
+    libc-ares-dev libevent-dev libjansson-dev 'libllhttp-dev|node-llhttp' libseccomp-dev libsqlite3-dev libssl-dev
+    libmd-dev libmnl-dev libyaml-dev zlib1g-dev
     ca-certificates debian-archive-keyring e2fsprogs gpg jq mmdebstrap mount sudo
 )
 
@@ -67,13 +67,15 @@ install_packages() {
         "${chosen[@]}" </dev/null
 }
 
-# The group berm owns the admin socket. The server's account stays out of it.
+# The group berm owns the admin socket. The server's and the gateway's accounts stay out of it.
 create_accounts() {
+    local name
     getent group berm >/dev/null || groupadd --system berm
-    getent group berm-server >/dev/null || groupadd --system berm-server
-    getent passwd berm-server >/dev/null ||
-        useradd --system --gid berm-server --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin \
-            berm-server
+    for name in berm-server berm-gateway; do
+        getent group $name >/dev/null || groupadd --system $name
+        getent passwd $name >/dev/null ||
+            useradd --system --gid $name --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin $name
+    done
 }
 
 # Where a checkout is built: outside it, so that root leaves no file there, and where berm-server can reach.

@@ -86,6 +86,22 @@ static void report_usage(struct keeper *keeper, const struct keeper_message *req
                  -1);
 }
 
+static void open_network(struct keeper *keeper)
+{
+    struct gateway_sockets sockets;
+    struct error err;
+    int r = keeper->tier->open_network(keeper->box, &sockets, &err);
+    if (r < 0) {
+        log_line("sandbox %s: %s", keeper->spec->id, err.message);
+        send_message(keeper, KEEPER_NO_SOCKETS, (uint64_t)-r, NULL, -1);
+        return;
+    }
+    send_message(keeper, KEEPER_SOCKET, 0, NULL, sockets.listener);
+    send_message(keeper, KEEPER_SOCKET, 0, NULL, sockets.dns);
+    close_fd(&sockets.listener);
+    close_fd(&sockets.dns);
+}
+
 /* Reads all that the server has sent, so that its last words count even if it is dead by now. */
 static int hear_server(struct keeper *keeper)
 {
@@ -102,6 +118,8 @@ static int hear_server(struct keeper *keeper)
             close_fd(&keeper->link);
         else if (message.type == KEEPER_GET_COUNTERS || message.type == KEEPER_GET_USAGE)
             report_usage(keeper, &message);
+        else if (message.type == KEEPER_OPEN_NETWORK)
+            open_network(keeper);
         else if (message.type == KEEPER_KILL)
             return ENDING_REQUESTED;
         else if (message.type == KEEPER_SET_DEADLINE && set_deadline(keeper, message.value) < 0)
@@ -222,7 +240,7 @@ static int start_sandbox(struct keeper *keeper, const struct tier_host *host, st
     if (r < 0)
         return r;
     keeper->listener = unix_listen_at(keeper->spec->directory, KEEPER_SOCKET_NAME,
-                                      SOCK_SEQPACKET | SOCK_NONBLOCK, keeper->state->server_uid, 0, 0600);
+                                      SOCK_SEQPACKET | SOCK_NONBLOCK, keeper->state->server.uid, 0, 0600);
     if (keeper->listener < 0)
         return fail(err, keeper->listener, "open the keeper's socket");
     r = keeper->tier->start(host, keeper->spec, &keeper->box, err);

@@ -1,5 +1,5 @@
-/* The launcher: berm's one long-lived root process. It keeps a server running, and starts keepers for it.
- * Members of the admin group may run it through sudo, so its options name no file. */
+/* The launcher: berm's one long-lived root process. It keeps a server and a gateway running, and starts
+ * keepers. Members of the admin group may run it through sudo, so its options name no file. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
@@ -13,10 +13,10 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/unix_socket.h"
+#include "launcher/gateway_process.h"
 #include "launcher/instance.h"
 #include "launcher/requests.h"
 #include "launcher/sandbox_directory.h"
-#include "launcher/server_process.h"
 
 #define IN_OWN_SCOPE "BERM_IN_OWN_SCOPE"
 
@@ -29,11 +29,14 @@ struct launcher {
     bool on_demand;
     struct state state;
     struct tier_host host;
-    struct server_process server;
+    struct gateway_process gateway;
+    pid_t server;
+    int requests; /* from the server */
     int signals;
     int admin_socket;
     int announcement;
     bool server_was_ready;
+    bool ever_ready; /* a server is ready only once it has heard from a gateway */
     bool stopping;
 };
 
@@ -139,6 +142,8 @@ static int prepare_host(struct launcher *launcher, struct error *err)
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return fail_errno(err, "create the launcher's mount namespace");
     int r = sibling_program("berm-agent", launcher->host.agent_path, err);
+    if (r == 0)
+        r = network_probe(err);
     for (enum isolation isolation = 0; r == 0 && isolation < ISOLATION_COUNT; isolation++)
         r = tier_find(isolation) ? tier_find(isolation)->probe(&launcher->host, err) : 0;
     if (r < 0)
@@ -153,26 +158,47 @@ static int prepare_host(struct launcher *launcher, struct error *err)
 static int start_server(struct launcher *launcher, struct error *err)
 {
     launcher->server_was_ready = false;
-    return server_process_start(&launcher->state, launcher->admin_socket, launcher->argv, &launcher->server,
-                                err);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return fail_errno(err, "connect to the server");
+    launcher->requests = ends[0];
+    autoclose int theirs = ends[1];
+
+    /* The launcher's options are the server's too. */
+    struct service server = {
+        .program = "berm-server", .account = launcher->state.server, .argv = launcher->argv, .fd_count = 2};
+    server.fds[SERVER_FD_LAUNCHER - SERVICE_FIRST_FD] = theirs;
+    server.fds[SERVER_FD_ADMIN_SOCKET - SERVICE_FIRST_FD] = launcher->admin_socket;
+    launcher->server = service_start(&server, err);
+    return launcher->server < 0 ? launcher->server : 0;
 }
 
 /* Returns 1 to go on, and 0 if the server's exit is the launcher's too. */
 static int server_exited(struct launcher *launcher, int status, struct error *err)
 {
-    close_fd(&launcher->server.requests);
+    close_fd(&launcher->requests);
     if (status == 0 || launcher->stopping)
         return 0;
     /* It would only fail in the same way again. */
-    if (!launcher->server_was_ready && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+    if (!launcher->server_was_ready && !service_was_killed(status))
         return refuse(err, -ECHILD, "the server could not start");
 
-    log_line("the server died (%s %d); starting another", WIFSIGNALED(status) ? "signal" : "status",
-             WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    service_log_death("server", status);
     (void)usleep(RESTART_PAUSE_US);
     sandbox_directories_sweep(&launcher->state);
     int r = start_server(launcher, err);
     return r < 0 ? r : 1;
+}
+
+/* Returns 1 to go on. A gateway that has never worked would only fail in the same way again. */
+static int gateway_exited(struct launcher *launcher, int status, struct error *err)
+{
+    if (!launcher->ever_ready && !service_was_killed(status)) {
+        launcher->gateway.pid = 0;
+        return launcher->stopping ? 0 : refuse(err, -ECHILD, "the gateway could not start");
+    }
+    gateway_process_exited(&launcher->gateway, status);
+    return 1;
 }
 
 static int handle_signal(struct launcher *launcher, struct error *err)
@@ -185,8 +211,10 @@ static int handle_signal(struct launcher *launcher, struct error *err)
         int status;
         int r = 1;
         for (pid_t pid; r == 1 && (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-            if (pid == launcher->server.pid)
+            if (pid == launcher->server)
                 r = server_exited(launcher, status, err);
+            else if (pid == launcher->gateway.pid)
+                r = gateway_exited(launcher, status, err);
         return r;
     }
     if (info.ssi_signo == SIGPIPE || (info.ssi_signo == SIGNAL_GIVE_WAY && !launcher->on_demand))
@@ -195,7 +223,7 @@ static int handle_signal(struct launcher *launcher, struct error *err)
                     : launcher->stopping              ? SIGKILL
                                                       : SIGTERM;
     launcher->stopping = true;
-    (void)kill(launcher->server.pid, passed_on);
+    (void)kill(launcher->server, passed_on);
     return 1;
 }
 
@@ -203,16 +231,16 @@ static int supervise(struct launcher *launcher, struct error *err)
 {
     int r = start_server(launcher, err);
     for (r = r < 0 ? r : 1; r == 1;) {
-        struct pollfd watched[] = {{launcher->server.requests, POLLIN, 0}, {launcher->signals, POLLIN, 0}};
-        if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
+        struct pollfd watched[] = {{launcher->requests, POLLIN, 0}, {launcher->signals, POLLIN, 0}};
+        if (poll(watched, COUNT_OF(watched), gateway_process_tend(&launcher->gateway)) < 0 && errno != EINTR)
             return fail_errno(err, "wait for requests");
 
         int handled =
             watched[0].revents ? handle_request(&launcher->state, &launcher->host, watched[0].fd) : 0;
         if (handled < 0)
-            close_fd(&launcher->server.requests);
+            close_fd(&launcher->requests);
         if (handled == LAUNCHER_SERVER_READY) {
-            launcher->server_was_ready = true;
+            launcher->server_was_ready = launcher->ever_ready = true;
             instance_announce(&launcher->announcement);
         }
         if (watched[1].revents)
@@ -240,15 +268,18 @@ static int run(struct launcher *launcher, struct error *err)
     if (r <= 0 || (r = take_signals(launcher, err)) < 0 || (r = prepare_host(launcher, err)) < 0)
         return r;
 
-    r = supervise(launcher, err);
+    r = gateway_process_open(&launcher->gateway, &launcher->state, err);
+    if (r == 0)
+        r = supervise(launcher, err);
     (void)unlinkat(launcher->state.directory, ADMIN_SOCKET_NAME, 0);
+    gateway_process_close(&launcher->gateway, &launcher->state);
     return r;
 }
 
 int main(int argc, char **argv)
 {
     log_set_program("berm-launcher");
-    static struct launcher launcher = {.signals = -1, .admin_socket = -1, .announcement = -1};
+    static struct launcher launcher = {.requests = -1, .signals = -1, .admin_socket = -1, .announcement = -1};
     struct error err;
     if (parse_options(&launcher, argc, argv, &err) < 0 || run(&launcher, &err) < 0) {
         log_line("%s", err.message);

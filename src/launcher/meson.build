@@ -1,6 +1,7 @@
 launcher = declare_dependency(
   link_with: static_library('launcher',
-    'instance.c', 'keeper.c', 'requests.c', 'sandbox_directory.c', 'server_process.c', 'state.c',
+    'gateway_process.c', 'instance.c', 'keeper.c', 'requests.c', 'sandbox_directory.c', 'sealing_key.c',
+    'service.c', 'state.c',
     dependencies: tiers),
   dependencies: tiers)
 

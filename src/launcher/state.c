@@ -8,19 +8,30 @@
 
 #include "base/paths.h"
 #include "tiers/tier.h"
+#include "wire/gateway_protocol.h"
 
 enum {
     LOG_SIZE_MAX = 16 << 20
 };
 
+static int find_account(const char *name, struct service_account *ret_account, struct error *err)
+{
+    const struct passwd *user = getpwnam(name);
+    if (!user || user->pw_uid == 0 || user->pw_gid == 0)
+        return refuse(err, -ENOENT, "there is no unprivileged user '%s'; scripts/quickstart creates it",
+                      name);
+    *ret_account = (struct service_account){.uid = user->pw_uid, .gid = user->pw_gid};
+    return 0;
+}
+
 static int find_accounts(struct state *state, struct error *err)
 {
-    const struct passwd *user = getpwnam(SERVER_USER);
-    if (!user || user->pw_uid == 0 || user->pw_gid == 0)
-        return refuse(err, -ENOENT,
-                      "there is no unprivileged user '" SERVER_USER "'; scripts/quickstart creates it");
-    state->server_uid = user->pw_uid;
-    state->server_gid = user->pw_gid;
+    int r = find_account(SERVER_USER, &state->server, err);
+    if (r < 0 || (r = find_account(GATEWAY_USER, &state->gateway, err)) < 0)
+        return r;
+    if (state->server.uid == state->gateway.uid)
+        return refuse(err, -EINVAL,
+                      "the users '" SERVER_USER "' and '" GATEWAY_USER "' must have different ids");
     const struct group *group = getgrnam(ADMIN_GROUP);
     if (!group)
         return refuse(err, -ENOENT, "there is no group '" ADMIN_GROUP "'; scripts/quickstart creates it");
@@ -79,24 +90,29 @@ static int open_log(struct state *state, struct error *err)
 
 int state_open(struct state *ret_state, struct error *err)
 {
-    struct state state;
+    struct state state = {0};
     int r = find_accounts(&state, err);
     if (r < 0 || (r = enter_state_directory(err)) < 0 || (r = open_log(&state, err)) < 0)
         return r;
 
+    const struct service_account root = {.uid = 0, .gid = state.server.gid};
     const struct {
         const char *name;
-        bool servers;
+        struct service_account owner;
         mode_t mode;
         int *keep;
     } folders[] = {
-        {IMAGES_DIRECTORY, false, 0755, NULL},    {MOUNTS_DIRECTORY, false, 0700, NULL},
-        {TEMPLATES_DIRECTORY, false, 0700, NULL}, {SANDBOXES_DIRECTORY, false, 0750, &state.sandboxes},
-        {SERVER_DIRECTORY, true, 0700, NULL},     {ENDINGS_DIRECTORY, true, 0700, &state.endings},
+        {IMAGES_DIRECTORY, root, 0755, NULL},
+        {MOUNTS_DIRECTORY, root, 0700, NULL},
+        {TEMPLATES_DIRECTORY, root, 0700, NULL},
+        {SANDBOXES_DIRECTORY, root, 0750, &state.sandboxes},
+        {SERVER_DIRECTORY, state.server, 0700, NULL},
+        {ENDINGS_DIRECTORY, state.server, 0700, &state.endings},
+        {GATEWAY_DIRECTORY, state.gateway, 0700, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        autoclose int folder = claim_folder(folders[i].name, folders[i].servers ? state.server_uid : 0,
-                                            state.server_gid, folders[i].mode, err);
+        autoclose int folder =
+            claim_folder(folders[i].name, folders[i].owner.uid, folders[i].owner.gid, folders[i].mode, err);
         if (folder < 0)
             return folder;
         if (folders[i].keep)

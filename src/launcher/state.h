@@ -6,15 +6,21 @@
 #include "base/error.h"
 
 #define SERVER_USER "berm-server"
+#define GATEWAY_USER "berm-gateway"
 #define ADMIN_GROUP "berm"
+
+struct service_account {
+    uid_t uid;
+    gid_t gid;
+};
 
 struct state {
     int directory;
     int sandboxes;
     int endings;
     int log;
-    uid_t server_uid;
-    gid_t server_gid;
+    struct service_account server;
+    struct service_account gateway;
     gid_t admin_gid;
 };
 

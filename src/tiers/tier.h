@@ -5,6 +5,7 @@
 
 #include "policy/policy.h"
 #include "tiers/cgroup_host.h"
+#include "tiers/network.h"
 #include "wire/keeper_protocol.h"
 
 /* Within the state directory. Mounts there exist only in berm's own mount namespaces. */
@@ -45,6 +46,8 @@ struct tier {
                  struct error *err);
     /* Returns a new descriptor for the agent's stream. */
     int (*connect)(struct box *box, struct error *err);
+    /* Makes new sockets, on which all of the sandbox's outbound TCP and DNS then land. */
+    int (*open_network)(struct box *box, struct gateway_sockets *ret_sockets, struct error *err);
     int (*usage)(struct box *box, bool counters_only, struct usage *ret_usage, struct error *err);
     /* Returns when every process is gone. usage() still works afterwards. */
     void (*kill)(struct box *box);

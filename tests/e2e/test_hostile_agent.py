@@ -41,7 +41,7 @@ while True:
 @pytest.fixture(scope="module")
 def berm():
     with tempfile.TemporaryDirectory(dir=machine.IMAGES.parent) as folder:
-        for name in ("berm", "berm-launcher", "berm-server"):
+        for name in ("berm", "berm-gateway", "berm-launcher", "berm-server"):
             shutil.copy(BUILD / name, folder)
         Path(folder, "berm-agent").write_text(AGENT)
         Path(folder, "berm-agent").chmod(0o755)

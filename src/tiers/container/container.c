@@ -31,6 +31,7 @@ struct container {
     struct box box;
     struct cgroup cgroup;
     struct facts facts;
+    struct network network;
     pid_t init; /* 0 once reaped */
     int id_claim;
     int stream;
@@ -117,7 +118,8 @@ static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
     return file < 0 ? file : ext4_mount_file(file, false, err);
 }
 
-/* Init meanwhile makes the network namespace and the other mounts. No workload runs before this returns. */
+/* Init makes the network namespace while this makes the disk, and builds the root while this furnishes the
+ * network. No workload runs before this returns. */
 static int supply_init(struct container *container, const struct init_plan *plan, int socket,
                        struct error *err)
 {
@@ -131,7 +133,9 @@ static int supply_init(struct container *container, const struct init_plan *plan
     struct limits limits = plan->spec->limits;
     limits.millicpus = MIN(limits.millicpus, facts_host_cpu_count() * 1000);
     int r = cgroup_set_limits(&container->cgroup, &limits, err);
-    if (r < 0 || (r = hear_from_init(socket, &container->stream, err)) < 0 ||
+    if (r < 0 || (r = hear_from_init(socket, &container->network.namespace, err)) < 0 ||
+        (r = network_configure(&container->network, err)) < 0 ||
+        (r = hear_from_init(socket, &container->stream, err)) < 0 ||
         (r = hear_from_init(socket, &container->mount_namespace, err)) < 0 ||
         (r = hear_from_init(socket, &container->facts.mount, err)) < 0)
         return r;
@@ -224,6 +228,7 @@ static void container_release(struct box *box)
     close_fd(&container->mount_namespace);
     close_fd(&container->facts.mount);
     close_fd(&container->disk_mount);
+    network_close(&container->network);
     cgroup_close(&container->cgroup);
     close_fd(&container->id_claim);
     free(container);
@@ -239,6 +244,7 @@ static int container_start(const struct tier_host *host, const struct sandbox_sp
         .box = {.exited = -1, .diagnostics = -1},
         .cgroup = CGROUP_CLOSED,
         .facts.mount = -1,
+        .network = NETWORK_CLOSED,
         .id_claim = -1,
         .stream = -1,
         .disk_mount = -1,
@@ -256,6 +262,11 @@ static int container_connect(struct box *box, struct error *err)
 {
     int fd = fcntl(((struct container *)box)->stream, F_DUPFD_CLOEXEC, 0);
     return fd < 0 ? fail_errno(err, "copy the agent's stream") : fd;
+}
+
+static int container_open_network(struct box *box, struct gateway_sockets *ret_sockets, struct error *err)
+{
+    return network_open_sockets(&((struct container *)box)->network, ret_sockets, err);
 }
 
 static int container_usage(struct box *box, bool counters_only, struct usage *ret_usage, struct error *err)
@@ -290,6 +301,7 @@ const struct tier CONTAINER_TIER = {
     .prepare = mount_image_once,
     .start = container_start,
     .connect = container_connect,
+    .open_network = container_open_network,
     .usage = container_usage,
     .kill = container_kill,
     .release = container_release,

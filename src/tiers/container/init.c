@@ -6,8 +6,6 @@
 #include <linux/filter.h>
 #include <linux/keyctl.h>
 #include <linux/seccomp.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -69,23 +67,18 @@ static int join_v1_cgroups(const struct cgroup *cgroup, struct handover *handove
     return 0;
 }
 
-/* Made before the user namespace is joined, so that it belongs to the host and guest root cannot alter it. */
-static int create_network(struct error *err)
-{
-    if (unshare(CLONE_NEWNET) < 0)
-        return fail_errno(err, "create a network namespace");
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    autoclose int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (control < 0 || ioctl(control, SIOCSIFFLAGS, &loopback) < 0)
-        return fail_errno(err, "bring loopback up");
-    int r = write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    return r < 0 ? fail(err, r, "open the sandbox's low ports") : 0;
-}
-
 static int send_to_keeper(const struct init_plan *plan, int fd, struct error *err)
 {
     int r = fd < 0 ? negative_errno() : send_with_fd(plan->keeper, "", 1, fd);
     return r < 0 ? fail(err, r, "pass a descriptor to the keeper") : 0;
+}
+
+/* Made before the user namespace is joined, so that it belongs to the host and guest root cannot alter it. */
+static int create_network(const struct init_plan *plan, struct error *err)
+{
+    if (unshare(CLONE_NEWNET) < 0)
+        return fail_errno(err, "create a network namespace");
+    return send_to_keeper(plan, open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), err);
 }
 
 /* The pair is made in the sandbox's network namespace, where a checkpoint can account for it. */
@@ -201,7 +194,7 @@ static int become_agent(const struct init_plan *plan, struct error *err)
     struct handover handover = {.argv = {"berm-agent"}};
     bool unified = plan->cgroup->host->unified;
     int r = unified ? 0 : join_v1_cgroups(plan->cgroup, &handover, err);
-    if (r < 0 || (r = create_network(err)) < 0 || (r = create_stream(plan, err)) < 0 ||
+    if (r < 0 || (r = create_network(plan, err)) < 0 || (r = create_stream(plan, err)) < 0 ||
         (r = hand_over_filter(plan, &handover, err)) < 0 || (r = build_root(plan, err)) < 0)
         return r;
     if (unified)

@@ -30,9 +30,9 @@ struct init_plan {
     int cgroup_namespace;
     int diagnostics;
 
-    /* A packet socket to the keeper. Init sends the agent's stream, its mount namespace and the mount of the
-     * facts, and receives the mount of the disk. Any packet longer than one byte is a struct init_failure.
-     * The socket closes when the agent has been executed. */
+    /* A packet socket to the keeper. Init sends its network namespace, the agent's stream, its mount
+     * namespace and the mount of the facts, and receives the mount of the disk. Any packet longer than one
+     * byte is a struct init_failure. The socket closes when the agent has been executed. */
     int keeper;
 };
 

@@ -18,7 +18,7 @@ from e2b import Sandbox
 from . import machine
 from .machine import patience, wait_until
 
-CRASH_SIGNS = re.compile(r"Sanitizer|runtime error:|the server died \((?!signal 9\))")
+CRASH_SIGNS = re.compile(r"Sanitizer|runtime error:|the (server|gateway) died \((?!signal 9\))")
 
 
 @dataclass
@@ -183,20 +183,24 @@ class Berm:
         return wait_until(answer)
 
     def stop(self, how=signal.SIGTERM):
-        """Ends the launcher and its server. Sandboxes go on."""
+        """Ends the launcher, its server and its gateway. Sandboxes go on."""
         self.launcher.send_signal(how)
         status = self.launcher.wait(patience(30))
         assert status == (-how if how == signal.SIGKILL else 0), self.log.read_text()
         self.launcher = None
-        wait_until(lambda: not self.pids("berm-server"))
+        wait_until(lambda: not self.pids("berm-server") and not self.pids("berm-gateway"))
 
     def pids(self, name):
-        """Of berm-launcher, berm-server or berm-keeper."""
+        """Of berm-launcher, berm-server, berm-gateway or berm-keeper."""
         return [pid for pid, found in machine.processes_working_in(self.state).items() if found == name]
 
     @property
     def server_pid(self):
         return wait_until(lambda: self.pids("berm-server"))[0]
+
+    @property
+    def gateway_pid(self):
+        return wait_until(lambda: self.pids("berm-gateway"))[0]
 
     def keeper_pid(self, sandbox_id):
         folder = str(self.state / "sandboxes" / sandbox_id)
