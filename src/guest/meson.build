@@ -1,10 +1,11 @@
 guest = declare_dependency(
   link_with: static_library('guest',
     'account.c', 'channel.c', 'command.c', 'command_input.c', 'command_output.c', 'describe.c', 'download.c',
-    'file_call.c', 'file_changes.c', 'file_tree.c', 'loop.c', 'output_log.c', 'process_tree.c', 'reaper.c',
-    'setup.c', 'spawn.c', 'upload.c', 'watch.c', 'workload.c',
-    dependencies: wire),
-  dependencies: wire)
+    'file_call.c', 'file_changes.c', 'file_tree.c', 'java_keystore.c', 'loop.c', 'output_log.c', 'pem.c',
+    'process_tree.c', 'reaper.c', 'setup.c', 'spawn.c', 'system_file.c', 'trust.c',
+    'upload.c', 'watch.c', 'workload.c',
+    dependencies: [libmd, wire]),
+  dependencies: [libmd, wire])
 
 # Static, so that it runs in any image. The sanitizers cannot be: that build needs an image with glibc.
 if not sanitized

@@ -1,10 +1,14 @@
 #include "guest/setup.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 
-#include "base/file.h"
+#include "base/text.h"
 #include "guest/file_call.h"
+#include "guest/system_file.h"
+#include "guest/trust.h"
+#include "wire/network_layout.h"
+
+#define RESOLVER_SETTINGS "nameserver " GATEWAY_ADDRESS_TEXT "\noptions timeout:2 attempts:2\n"
 
 static struct {
     bool done;
@@ -74,11 +78,7 @@ int request_path(const struct account *account, const char *path, char ret_path[
 
 static int replace_file(const char *path, const char *text, struct error *err)
 {
-    /* Unlinked first, so that the image's copy is not copied up only to be emptied. */
-    if (unlink(path) < 0 && errno != ENOENT)
-        return fail_errno(err, "replace %s", path);
-    int r = create_file_at(AT_FDCWD, path, 0644, text, strlen(text));
-    return r < 0 ? fail(err, r, "write %s", path) : 0;
+    return system_file_write(path, text, strlen(text), err);
 }
 
 static int name_host(const char *name, struct error *err)
@@ -90,9 +90,7 @@ static int name_host(const char *name, struct error *err)
     if (sethostname(name, strlen(name)) < 0)
         return fail_errno(err, "set the host name");
 
-    int r = make_directories("/etc", err);
-    if (r == 0)
-        r = replace_file("/etc/hosts", hosts, err);
+    int r = replace_file("/etc/hosts", hosts, err);
     return r < 0 ? r : replace_file("/etc/hostname", strrchr(hosts, '\t') + 1, err);
 }
 
@@ -117,6 +115,7 @@ int operation_setup(struct channel *channel, struct reader *arguments, struct er
     const char *workdir = get_string(arguments);
     bool allow_root = get_u8(arguments);
     struct reader variables = get_list(arguments);
+    const char *certificates = arguments->size ? get_string(arguments) : "";
     int r = check_arguments(arguments, err);
     if (r < 0)
         return r;
@@ -127,12 +126,17 @@ int operation_setup(struct channel *channel, struct reader *arguments, struct er
         return fail_errno(err, "give up new privileges");
     r = name_host(host_name, err);
     if (r == 0)
+        r = replace_file("/etc/resolv.conf", RESOLVER_SETTINGS, err);
+    if (r == 0)
+        r = trust_install(certificates, &sandbox.variables, err);
+    if (r == 0)
         r = account_find(*user ? user : "root", &sandbox.default_account, err);
     if (r == 0 && *workdir)
         r = prepare_workdir(workdir, err);
     if (r < 0)
         return r;
 
+    /* Later ones win, so the image and the caller can override those for trust. */
     buffer_append(&sandbox.variables, variables.data, variables.size);
     if (sandbox.variables.failed)
         return fail(err, -ENOMEM, "keep the sandbox's variables");

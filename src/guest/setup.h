@@ -8,7 +8,7 @@ channel_operation operation_setup;
 
 bool root_allowed(void);
 
-/* The image's and the sandbox's variables, as a list. */
+/* The variables for trust, the image's and the sandbox's, as a list. */
 struct reader sandbox_variables(void);
 
 /* An empty `user` is the sandbox's default. Refuses root where the policy does. */
