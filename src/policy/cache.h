@@ -5,6 +5,10 @@
 
 #include "policy/policy.h"
 
+enum {
+    POLICY_MISSING_GRACE_MS = 200
+};
+
 struct cached_policy {
     char name[NAME_SIZE];
     bool usable; /* false, with `policy` zeroed, if the file is missing or has not yet been sound */
@@ -16,6 +20,7 @@ struct cached_policy {
 
     /* Private. */
     struct buffer rejected_text;
+    int64_t withdraw_at_ms; /* 0 unless the file was missing last time */
     LIST_ENTRY(cached_policy) entry;
 };
 
@@ -31,7 +36,8 @@ enum policy_change {
  * without memory. */
 struct cached_policy *policy_cache_entry(struct policy_cache *cache, const char *name);
 
-/* Reads the file, and parses it if its bytes differ from last time. */
+/* Reads the file, and parses it if its bytes differ from last time. A version in force is withdrawn only once
+ * its file has been missing on refreshes POLICY_MISSING_GRACE_MS apart. */
 enum policy_change policy_cache_refresh(struct cached_policy *cached);
 
 /* Forgets an entry, such as one for a name that has no file. */

@@ -135,6 +135,10 @@ static int refuse_syntax(const struct loader *loader)
         return refuse_line(loader, line, slip);
 
     const char *context = parser->context ? parser->context : "";
+    if (strstr(context, "alias"))
+        return refuse_line(
+            loader, line,
+            "YAML reads a leading * as an alias; put the value in quotes, as in \"*.example.com\"");
     const char *fix = "check the indentation and the `name: value` form of this line and the one before";
     if (strstr(context, "quoted scalar") || strstr(context, "flow ")) {
         line = parser->context_mark.line + 1;
@@ -142,7 +146,7 @@ static int refuse_syntax(const struct loader *loader)
     } else if (strstr(context, "simple key")) {
         line = parser->context_mark.line + 1;
         fix = "write `name: value`, or start a comment with #";
-    } else if (strstr(context, "next token") || strstr(context, "alias")) {
+    } else if (strstr(context, "next token")) {
         fix = "put a value that starts with punctuation in quotes";
     }
     return refuse(loader->err, -EINVAL, "%s:%zu: invalid YAML: %s; %s", loader->file_name, line,
@@ -188,7 +192,8 @@ static int load_node(struct loader *loader, unsigned depth, struct node **link)
 {
     const yaml_event_t *event = &loader->event;
     if (event->type == YAML_ALIAS_EVENT)
-        return refuse_event(loader, "aliases (*name) are not supported; write the value out");
+        return refuse_event(
+            loader, "aliases (*name) are not supported; write the value out, in quotes if it starts with *");
     if (has_tag(event))
         return refuse_event(loader, "tags (!name) are not supported; remove the tag");
     if (depth > DEPTH_MAX)

@@ -7,7 +7,7 @@
 #include "policy/mistake.h"
 #include "policy/syscall_filter.h"
 
-static int read_config_file(const char *path, struct buffer *contents, struct error *err)
+int read_config_file(const char *path, struct buffer *contents, struct error *err)
 {
     int r = read_file_at(AT_FDCWD, path, POLICY_FILE_SIZE_MAX, contents);
     if (r == -EFBIG)
@@ -30,7 +30,7 @@ int policy_load(const char *path, struct buffer *text, struct policy *ret_policy
     int r = read_config_file(path, &contents, err);
     if (r < 0)
         return r;
-    struct policy policy;
+    autofree_policy struct policy policy = {0};
     r = policy_parse(path, contents.data, contents.length, &policy, err);
     if (r < 0)
         return r;
@@ -39,6 +39,7 @@ int policy_load(const char *path, struct buffer *text, struct policy *ret_policy
     if (text->failed)
         return fail(err, -ENOMEM, "read %s", path);
     *ret_policy = policy;
+    policy.egress = (struct egress){0};
     return 0;
 }
 

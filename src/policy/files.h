@@ -5,6 +5,9 @@
 #include "policy/policy.h"
 #include "policy/settings.h"
 
+/* Appends the bytes of a file no larger than POLICY_FILE_SIZE_MAX. */
+must_check int read_config_file(const char *path, struct buffer *contents, struct error *err);
+
 /* $BERM_CONFIG/policies/NAME.yaml. Refuses an invalid name. */
 must_check int policy_path(const char *name, char ret_path[PATH_MAX], struct error *err);
 

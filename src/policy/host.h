@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
 
@@ -42,6 +43,9 @@ bool address_is_public(const struct address *address);
 must_check int address_range_parse(const char *text, struct address_range *ret_range, struct error *err);
 /* An IPv6 range, even ::/0, holds no IPv4 address. */
 bool address_range_contains(const struct address_range *range, const struct address *address);
+bool address_ranges_overlap(const struct address_range *a, const struct address_range *b);
+/* False only if none of its addresses is public. */
+bool address_range_may_be_public(const struct address_range *range);
 struct address_text address_range_format(const struct address_range *range);
 
 /* A name in lower case without a final dot, or an address. */
@@ -58,7 +62,8 @@ struct host host_of_address(const struct address *address);
 /* HOST or HOST:PORT, as in a Host header, with IPv6 in brackets. `ret_port` is 0 if none is given. */
 must_check int authority_parse(const char *text, struct host *ret_host, uint16_t *ret_port);
 
-/* "example.com"; "*.example.com", at any depth but never the apex; or "*". */
+/* "example.com"; "*.example.com", at any depth but never the apex; or "*", which is every name but the local
+ * ones: those of one label, and those under .internal, .local, .localdomain and .localhost. */
 struct host_pattern {
     char text[HOST_SIZE];
 };

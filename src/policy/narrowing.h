@@ -7,6 +7,10 @@
 
 enum {
     NARROWING_SIZE_MAX = 64 * 1024, /* as compact JSON */
+    NARROWING_LIST_MAX = 1000,      /* items in allowOut, and in denyOut */
+    NARROWING_HOSTS_MAX = 100,      /* with header rules */
+    NARROWING_HEADERS_MAX = 32,     /* for one host */
+    NARROWING_VALUE_LENGTH_MAX = 8192,
 };
 
 /* How a header rule's value names a secret of its key's; "}" follows the name. */
@@ -34,7 +38,7 @@ void narrowing_free(struct narrowing *narrowing);
 #define autofree_narrowing __attribute__((cleanup(narrowing_free)))
 
 /* `network` may be NULL, and has any of allowOut, denyOut, rules and allow_internet_access, as E2B's API
- * writes them. Any other field is -EINVAL. */
+ * writes them. Any other field is -EINVAL, and a reference to an identity token is -ENOSYS. */
 must_check int narrowing_parse(const json_t *network, struct narrowing *ret_narrowing, struct error *err);
 
 /* -EPERM if it names a host or range of which the policy allows nothing; the message says which. */

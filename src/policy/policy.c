@@ -1,8 +1,9 @@
 #include "policy/policy.h"
 
-#include <ctype.h>
 #include <strings.h>
 
+#include "policy/egress_fields.h"
+#include "policy/letters.h"
 #include "policy/mistake.h"
 #include "policy/schema.h"
 
@@ -40,6 +41,12 @@ static const char *const ISOLATION_NAMES[ISOLATION_COUNT] = {
     [ISOLATION_GVISOR] = "gvisor",
     [ISOLATION_MICROVM] = "microvm",
 };
+
+void policy_free(struct policy *policy)
+{
+    egress_free(&policy->egress);
+    memset(policy, 0, sizeof(*policy));
+}
 
 const char *isolation_name(enum isolation isolation)
 {
@@ -90,8 +97,7 @@ static int read_image(const struct value *value, void *target)
     const char *text = value->node->text;
     char name[NAME_SIZE];
     bool fits = copy_string(name, sizeof(name), text);
-    for (char *letter = name; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    lower_case(name);
     if (!fits || !is_valid_name(name))
         return refuse_value(value, "%s is not an image name; %s", excerpt_of(text).text,
                             strpbrk(text, " ;") ? "separate names with commas" : "use " NAME_RULE);
@@ -137,9 +143,7 @@ static int read_syscalls(const struct value *value, void *target)
         return 0;
     }
 
-    autofree_buffer struct buffer printable = {0};
-    append_printable(&printable, text);
-    if (!string_equal(buffer_string(&printable), text))
+    if (has_control_character(text))
         return refuse_value(value, "%s has a control character; remove it", excerpt_of(text).text);
     if (!copy_string(policy->syscalls_path, sizeof(policy->syscalls_path), text))
         return refuse_value(value, "the path is too long; keep it under %d bytes", PATH_MAX);
@@ -179,6 +183,12 @@ static int read_lifetime(const struct value *value, void *target)
                           &limits_of(target)->lifetime_ms);
 }
 
+static int read_egress(const struct value *value, void *target)
+{
+    struct policy *policy = target;
+    return value_egress(value, &policy->egress);
+}
+
 static const struct field LIMIT_FIELDS[] = {
     {.name = "cpus", .read = read_cpus},
     {.name = "memory", .read = read_memory},
@@ -197,9 +207,9 @@ static const struct field POLICY_FIELDS[] = {
     {.name = "root", .read = read_root},
     {.name = "syscalls", .read = read_syscalls},
     {.name = "limits", .fields = LIMIT_FIELDS},
+    {.name = "egress", .read = read_egress, .fields = EGRESS_RULE_FIELDS},
     {.name = "memory_snapshots"},
     {.name = "budget"},
-    {.name = "egress"},
     {.name = "previews"},
     {.name = "build"},
     {.name = "volumes"},
@@ -211,8 +221,10 @@ int policy_parse(const char *file_name, const void *text, size_t size, struct po
 {
     struct policy policy = DEFAULT_POLICY;
     int r = schema_read(file_name, text, size, POLICY_FIELDS, &policy, err);
-    if (r < 0)
+    if (r < 0) {
+        policy_free(&policy);
         return r;
+    }
     *ret_policy = policy;
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "policy/letters.h"
 #include "policy/mistake.h"
 #include "policy/units.h"
 
@@ -70,6 +71,40 @@ int value_list(const struct value *value, int (*read_item)(const struct value *i
         r = read_item(&item, target);
     }
     return r;
+}
+
+size_t value_item_count(const struct value *value)
+{
+    size_t count = 0;
+    for (const struct node *node = value->node->first; node; node = node->next)
+        count++;
+    return value->node->kind == NODE_LIST ? count : 0;
+}
+
+int value_line(const struct value *value, char *ret_text, size_t size)
+{
+    const char *text;
+    int r = value_text(value, &text);
+    if (r < 0)
+        return r;
+    if (has_control_character(text))
+        return refuse_value(value, "the text has a control character or a line break; remove it");
+    if (strlen(text) >= size)
+        return refuse_value(value, "the text is too long; keep it under %zu bytes", size);
+    copy_string(ret_text, size, text);
+    return 0;
+}
+
+int value_secret_name(const struct value *value, char ret_name[NAME_SIZE])
+{
+    int r = value_line(value, ret_name, NAME_SIZE);
+    if (r < 0)
+        return r;
+    lower_case(ret_name);
+    if (!is_valid_name(ret_name))
+        return refuse_value(
+            value, "not a secret's name; write the name given to `berm secret set`, never the value");
+    return 0;
 }
 
 int value_choice(const struct value *value, const char *const *choices, size_t count, size_t *ret_index)
@@ -200,7 +235,7 @@ static void suggest_field(const struct field *fields, const char *section, struc
     }
 }
 
-static int refuse_unknown_field(const struct value *key, const struct field *fields, const struct field *top)
+static int refuse_unknown_field(const struct value *key, const struct field *fields)
 {
     const char *name = key->node->text;
     struct excerpt shown = excerpt_of(name);
@@ -212,7 +247,7 @@ static int refuse_unknown_field(const struct value *key, const struct field *fie
     struct suggestion suggestion = {.typed = dot ? dot + 1 : name};
     const char *section = key->path;
     suggest_field(fields, key->path, &suggestion, &section);
-    suggest_field(top, "", &suggestion, &section);
+    suggest_field(key->top, "", &suggestion, &section);
 
     if (suggestion.best && string_equal(section, key->path))
         return refuse_value(key, "unknown field %s; did you mean %s?", shown.text, suggestion.best);
@@ -238,8 +273,7 @@ static const struct node *find_key(const struct node *mapping, const char *name)
     return NULL;
 }
 
-static int read_fields(const struct value *mapping, const struct field *fields, const struct field *top,
-                       void *target)
+int value_fields(const struct value *mapping, const struct field *fields, void *target)
 {
     int r = expect_kind(mapping, NODE_MAPPING);
     if (r < 0)
@@ -254,7 +288,7 @@ static int read_fields(const struct value *mapping, const struct field *fields, 
         while (field->name && strcasecmp(field->name, node->text) != 0)
             field++;
         if (!field->name)
-            return refuse_unknown_field(&key, fields, top);
+            return refuse_unknown_field(&key, fields);
 
         char path[FIELD_PATH_SIZE];
         format_string(path, sizeof(path), "%s%s%s", mapping->path, *mapping->path ? "." : "", field->name);
@@ -266,7 +300,7 @@ static int read_fields(const struct value *mapping, const struct field *fields, 
             return refuse_value(&key, "already set on line %zu; keep one of the two", first->line);
 
         struct value value = value_at(&key, node->next);
-        r = field->read ? field->read(&value, target) : read_fields(&value, field->fields, top, target);
+        r = field->read ? field->read(&value, target) : value_fields(&value, field->fields, target);
         if (r < 0)
             return r;
     }
@@ -284,7 +318,7 @@ int schema_read(const char *file_name, const void *text, size_t size, const stru
         return refuse(err, -EINVAL, "%s:1: the file sets nothing; start it with `version: 1`", file_name);
 
     /* Another version explains every other mistake, while a missing one may be a misspelt field. */
-    struct value top = {.node = root, .file_name = file_name, .path = "", .err = err};
+    struct value top = {.node = root, .file_name = file_name, .path = "", .top = fields, .err = err};
     const struct node *version_key = root->kind == NODE_MAPPING ? find_key(root, "version") : NULL;
     if (version_key) {
         struct value version = value_at(&top, version_key->next);
@@ -293,7 +327,7 @@ int schema_read(const char *file_name, const void *text, size_t size, const stru
         if (r < 0)
             return r;
     }
-    r = read_fields(&top, fields, fields, target);
+    r = value_fields(&top, fields, target);
     if (r < 0)
         return r;
     return version_key ? 0 : refuse_value(&top, "the version is missing; start the file with `version: 1`");

@@ -3,18 +3,20 @@
 
 #include <stdint.h>
 
+#include "base/text.h"
 #include "policy/document.h"
 
 /* A node, with what it takes to report a mistake in it. */
 struct value {
     const struct node *node;
     const char *file_name;
-    const char *path; /* such as "limits.memory"; empty at the top */
+    const char *path;        /* such as "limits.memory"; empty at the top */
+    const struct field *top; /* the file's table, in which a misplaced field is looked for */
     struct error *err;
 };
 
 /* A table ends with a zeroed entry. A field with neither `read` nor `fields` is one that berm reserves but
- * does not enforce, and is refused. */
+ * does not enforce, and is refused. With both, `read` is called, and `fields` only helps to word mistakes. */
 struct field {
     const char *name;
     int (*read)(const struct value *value, void *target);
@@ -35,6 +37,16 @@ void value_add_context(const struct value *value);
 /* Calls `read_item` for each item. */
 must_check int value_list(const struct value *value, int (*read_item)(const struct value *item, void *target),
                           void *target);
+
+/* 0 for what is not a list. */
+size_t value_item_count(const struct value *value);
+
+/* Reads a mapping by a table of its own. */
+must_check int value_fields(const struct value *mapping, const struct field *fields, void *target);
+
+/* Copies text that fits and has no control character. A mistake does not repeat the text. */
+must_check int value_line(const struct value *value, char *ret_text, size_t size);
+must_check int value_secret_name(const struct value *value, char ret_name[NAME_SIZE]);
 
 /* The text lives as long as the node does. */
 must_check int value_text(const struct value *value, const char **ret_text);

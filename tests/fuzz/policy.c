@@ -11,7 +11,7 @@ static bool at_most(const struct limits *a, const struct limits *b)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct policy policy;
+    autofree_policy struct policy policy = {0};
     struct error err;
     if (policy_parse("p.yaml", data, size, &policy, &err) < 0) {
         if (!after_prefix(err.message, "p.yaml:") || !strstr(err.message, "; ") ||

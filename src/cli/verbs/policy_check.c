@@ -84,7 +84,7 @@ static void record(struct report *report, const char *path, const char *mistake,
 static void check_policy(struct report *report, const char *path)
 {
     struct error err;
-    struct policy policy;
+    autofree_policy struct policy policy = {0};
     autofree_buffer struct buffer text = {0}, filter = {0};
     bool sound = policy_load(path, &text, &policy, &err) >= 0 &&
                  policy_load_syscall_filter(path, &policy, &filter, &err) >= 0;

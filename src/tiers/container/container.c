@@ -84,7 +84,7 @@ static int mount_image_once(const struct sandbox_spec *spec, struct error *err)
 static int load_custom_filter(const char *policy_name, struct buffer *filter, struct error *err)
 {
     char path[PATH_MAX];
-    struct policy policy;
+    autofree_policy struct policy policy = {0};
     autofree_buffer struct buffer text = {0};
     int r = policy_path(policy_name, path, err);
     if (r < 0 || (r = policy_load(path, &text, &policy, err)) < 0)
