@@ -10,6 +10,7 @@ void call_finish(struct call *call)
 {
     call->over = true;
     agent_channel_close(&call->channel);
+    gateway_request_cancel(&call->gateway);
     waiter_cancel(&call->waiter);
     sync_waiter_cancel(&call->sync);
     if (call->timer)
@@ -136,6 +137,27 @@ int call_ask_agent(struct call *call, enum agent_operation operation, const stru
     call->on_item = on_item;
     call->on_result = on_result;
     return agent_channel_open(sandbox->agent, &call->channel, operation, arguments, &callbacks, call, err);
+}
+
+static void on_gateway_reply(void *owner, int code, const char *message, json_t *result)
+{
+    struct call *call = owner;
+    struct error err;
+    int r = call->on_gateway(call, code, message, result, &err);
+    if (r < 0)
+        call_fail(call, r, &err);
+}
+
+void call_ask_gateway(struct call *call, json_t *packet, call_gateway_answer *then)
+{
+    call->on_gateway = then;
+    gateway_ask(&call->api->registry.gateway, &call->gateway, packet, on_gateway_reply, call);
+}
+
+void call_ping_gateway(struct call *call, int64_t patience_ms, call_gateway_answer *then)
+{
+    call->on_gateway = then;
+    gateway_ping(&call->api->registry.gateway, &call->gateway, patience_ms, on_gateway_reply, call);
 }
 
 static void on_wake(void *owner, struct sandbox *sandbox)

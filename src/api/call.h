@@ -33,6 +33,8 @@ struct call;
 /* Each returns 0, having replied or arranged to, or a negative errno that becomes the reply. */
 typedef int call_step(struct call *call, struct error *err);
 typedef int call_answer(struct call *call, struct reader *answer, struct error *err);
+typedef int call_gateway_answer(struct call *call, int code, const char *message, json_t *result,
+                                struct error *err);
 
 /* For an answer of the agent's that makes no sense. */
 #define malformed_answer(err) refuse(err, -EBADMSG, "the sandbox's agent gave a malformed answer")
@@ -62,6 +64,8 @@ struct call {
     struct agent_channel channel;
     call_answer *on_item;
     call_answer *on_result;
+    struct gateway_request gateway;
+    call_gateway_answer *on_gateway;
     struct waiter waiter;
     struct sync_waiter sync;
     call_step *on_wake;
@@ -93,6 +97,10 @@ must_check int call_running_sandbox(struct call *call, struct sandbox **ret_sand
 must_check int call_ask_agent(struct call *call, enum agent_operation operation,
                               const struct buffer *arguments, call_answer *on_item, call_answer *on_result,
                               struct error *err);
+
+/* As gateway_ask() and gateway_ping(). */
+void call_ask_gateway(struct call *call, json_t *packet, call_gateway_answer *then);
+void call_ping_gateway(struct call *call, int64_t patience_ms, call_gateway_answer *then);
 
 /* Each runs the step later, once. */
 void call_await(struct call *call, struct sandbox *sandbox, enum awaited awaited, call_step *then);

@@ -36,6 +36,11 @@ bool command_ask_for_reading(struct sandbox *sandbox)
     return sandbox->readings_heard != sandbox->readings_asked;
 }
 
+bool command_ask_for_evidence(struct sandbox *sandbox)
+{
+    return command_ask_for_reading(sandbox) || gateway_may_have_reports(&sandbox->registry->gateway);
+}
+
 /* Every reader of a command gets the verdict that the first one got. */
 void command_judge(struct sandbox *sandbox, const struct tracked_command *command,
                    struct command_outcome *outcome)
@@ -52,13 +57,17 @@ void command_judge(struct sandbox *sandbox, const struct tracked_command *comman
     tracked->ended = true;
     outcome->reason = outcome->timed_out ? reason_command_timed_out(tracked->timeout_ms)
                                          : reason_limit_reached(&sandbox->record, tracked->limit_met);
-    if (first)
+    if (first) {
         event_note(sandbox->registry->store, "command.end", NULL, sandbox->record.id,
                    json_pack("{sI so so so so}", "pid", (json_int_t)tracked->pid, "start_seq",
                              tracked->start_seq ? json_integer(tracked->start_seq) : json_null(), "exit_code",
                              outcome->signal ? json_null() : json_integer(outcome->exit_code), "signal",
                              outcome->signal ? json_integer(outcome->signal) : json_null(), "reason",
                              reason_to_json(&outcome->reason)));
+        tracked->end_seq = store_last_row(sandbox->registry->store);
+    }
+    outcome->start_seq = tracked->start_seq;
+    outcome->end_seq = tracked->end_seq;
 }
 
 static void stop_awaiting(struct awaited_ending *awaited)
@@ -87,8 +96,8 @@ static void on_done(void *owner, int code, const char *message, struct reader *r
     struct awaited_ending *awaited = owner;
     if (code < 0 || command_outcome_read(result, &awaited->outcome) != 1)
         stop_awaiting(awaited);
-    else if (command_ask_for_reading(awaited->sandbox))
-        waiter_add(awaited->sandbox, &awaited->waiter, AWAIT_READING, on_measured, awaited);
+    else if (command_ask_for_evidence(awaited->sandbox))
+        waiter_add(awaited->sandbox, &awaited->waiter, AWAIT_EVIDENCE, on_measured, awaited);
     else
         on_measured(awaited, awaited->sandbox);
 }

@@ -8,6 +8,8 @@ struct command_outcome {
     int signal;
     bool timed_out;
     struct reason reason;
+    int64_t start_seq; /* or 0 if that is not known */
+    int64_t end_seq;
 };
 
 /* Reads the agent's result. Returns 1 and fills in all but the reason if the command has ended, 0 if it is
@@ -18,7 +20,10 @@ must_check int command_outcome_read(struct reader *result, struct command_outcom
  * for its word. */
 must_check bool command_ask_for_reading(struct sandbox *sandbox);
 
-/* Fills in the reason, by the latest reading. */
+/* Likewise for an AWAIT_EVIDENCE waiter, which also hears the gateway out. */
+must_check bool command_ask_for_evidence(struct sandbox *sandbox);
+
+/* Fills in the reason and the span of its events, by the latest reading. */
 void command_judge(struct sandbox *sandbox, const struct tracked_command *command,
                    struct command_outcome *outcome);
 

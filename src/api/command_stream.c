@@ -16,6 +16,7 @@ struct command_stream {
     const struct call *call;
     const struct command_view *view;
     struct tracked_command command;
+    int64_t first_seq; /* of the event that began this stream */
     bool started_here;
     bool announced;
     bool judged;
@@ -130,9 +131,9 @@ static int on_result(struct call *call, struct reader *result, struct error *err
         return stream->view->ended(call, NULL, err);
 
     struct sandbox *sandbox = call_sandbox(call);
-    if (!command_ask_for_reading(sandbox))
+    if (!command_ask_for_evidence(sandbox))
         return on_measured(call, err);
-    call_await(call, sandbox, AWAIT_READING, on_measured);
+    call_await(call, sandbox, AWAIT_EVIDENCE, on_measured);
     return 0;
 }
 
@@ -248,7 +249,7 @@ int command_stream_start(struct call *call, const struct command_request *reques
                     err);
     if (r < 0)
         return r;
-    stream->command.start_seq = store_last_row(call->api->registry.store);
+    stream->first_seq = stream->command.start_seq = store_last_row(call->api->registry.store);
 
     /* A limit that was met before the command must not become its reason. */
     struct sandbox *sandbox = call_sandbox(call);
@@ -265,11 +266,22 @@ int command_stream_attach(struct call *call, const struct selector *selector, ui
     int r = begin_stream(call, view, &stream, err);
     if (r < 0 || (r = call_record(call, "command.attach", describe_selector(selector), err)) < 0)
         return r;
+    stream->first_seq = store_last_row(call->api->registry.store);
     autofree_buffer struct buffer arguments = {0};
     put_selector(&arguments, selector);
     put_u32(&arguments, flags);
     put_u64(&arguments, offset);
     return call_ask_agent(call, AGENT_ATTACH, &arguments, on_item, on_result, err);
+}
+
+int command_stream_denials(const struct call *call, json_t **ret_denials, struct error *err)
+{
+    const struct command_stream *stream = call->state;
+    struct denial_range range = {
+        .after_seq = stream->outcome.start_seq ? stream->outcome.start_seq : stream->first_seq,
+        .until_seq = stream->judged ? stream->outcome.end_seq : INT64_MAX,
+    };
+    return denials_list(call->api->registry.store, call->sandbox_id, range, ret_denials, err);
 }
 
 int command_signal(struct call *call, const struct selector *selector, int64_t signal, call_answer *reply,

@@ -3,6 +3,7 @@
 
 #include "api/call.h"
 #include "api/command_ending.h"
+#include "store/denials.h"
 
 struct command_view {
     int (*started)(struct call *call, uint32_t pid, uint64_t offset, struct error *err);
@@ -42,6 +43,9 @@ must_check int command_stream_start(struct call *call, const struct command_requ
                                     const struct command_view *view, struct error *err);
 must_check int command_stream_attach(struct call *call, const struct selector *selector, uint32_t flags,
                                      uint64_t offset, const struct command_view *view, struct error *err);
+
+/* What the sandbox was denied while the call's command ran. */
+must_check int command_stream_denials(const struct call *call, json_t **ret_denials, struct error *err);
 
 must_check int command_signal(struct call *call, const struct selector *selector, int64_t signal,
                               call_answer *reply, struct error *err);

@@ -122,6 +122,25 @@ static size_t count_values(const uint8_t *text, size_t size)
     return count;
 }
 
+/* The parser's own words quote the text, which may be a secret. */
+static const char *describe_problem(const json_error_t *problem)
+{
+    switch (json_error_code(problem)) {
+    case json_error_duplicate_key:
+        return "duplicate object key";
+    case json_error_invalid_utf8:
+        return "invalid UTF-8";
+    case json_error_premature_end_of_input:
+        return "premature end of input";
+    case json_error_stack_overflow:
+        return "maximum depth reached";
+    case json_error_numeric_overflow:
+        return "a number is too large";
+    default:
+        return "syntax error";
+    }
+}
+
 int parse_json_object(const uint8_t *text, size_t size, json_t **ret_object, struct error *err)
 {
     if (count_values(text, size) > JSON_VALUES_MAX)
@@ -134,8 +153,8 @@ int parse_json_object(const uint8_t *text, size_t size, json_t **ret_object, str
         return refuse(err, -EINVAL,
                       "the request holds a NUL character, which no command, path or variable can");
     if (!value)
-        return refuse(err, -EINVAL, "the request is not valid JSON: %s, at byte %d", problem.text,
-                      problem.position);
+        return refuse(err, -EINVAL, "the request is not valid JSON: %s, at byte %d",
+                      describe_problem(&problem), problem.position);
     if (!json_is_object(value))
         return refuse(err, -EINVAL, "the request must be a JSON object");
     *ret_object = move_pointer(value);

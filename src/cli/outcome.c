@@ -48,6 +48,9 @@ void outcome_set_end(struct outcome *outcome, const json_t *end)
     int signal = member_within(end, "signal", 1, 127);
     int status = signal > 0 ? STATUS_SIGNAL_BASE + signal : member_within(end, "exit_code", 0, 255);
     json_t *reason = json_object_get(end, "reason");
+    json_t *denials = json_object_get(end, "denials");
+    json_decref(outcome->denials);
+    outcome->denials = json_is_array(denials) ? json_incref(denials) : NULL;
     if (json_is_object(reason)) {
         json_decref(outcome->reason);
         outcome->reason = json_incref(reason);
@@ -79,17 +82,30 @@ void outcome_set_failure(struct outcome *outcome, const char *code, const char *
 static int print_object(const struct outcome *outcome, struct error *err)
 {
     autojson json_t *object = json_pack(
-        "{si so so sO? so? sI sn}", "exit_code", outcome->status, "stdout",
+        "{si so so sO? so? sI sn so}", "exit_code", outcome->status, "stdout",
         capture_to_json(&outcome->stdout_capture), "stderr", capture_to_json(&outcome->stderr_capture),
         "reason", outcome->reason, "tier", outcome->tier[0] ? json_lossy_string(outcome->tier) : NULL,
-        "duration_ms", (json_int_t)(clock_boot_ms() - outcome->started_ms), "cost_usd");
+        "duration_ms", (json_int_t)(clock_boot_ms() - outcome->started_ms), "cost_usd", "denials",
+        outcome->denials ? json_incref(outcome->denials) : json_array());
     return print_json(object, err);
+}
+
+static void print_denials(const json_t *denials)
+{
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const char *message =
+            json_string_member(json_object_get(json_array_get(denials, i), "reason"), "message");
+        if (message)
+            complain("%s", message);
+    }
 }
 
 int outcome_finish(struct outcome *outcome)
 {
     struct error err;
     const char *message = json_string_member(outcome->reason, "message");
+    if (!outcome->json)
+        print_denials(outcome->denials);
     if (!outcome->json && message)
         complain("%s", message);
     if (outcome->json && print_object(outcome, &err) < 0) {
@@ -97,6 +113,7 @@ int outcome_finish(struct outcome *outcome)
         outcome->status = STATUS_BERM_FAILED;
     }
     json_decref(move_pointer(outcome->reason));
+    json_decref(move_pointer(outcome->denials));
     capture_free(&outcome->stdout_capture);
     capture_free(&outcome->stderr_capture);
     return outcome->status;

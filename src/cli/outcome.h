@@ -16,7 +16,8 @@ enum {
 struct outcome {
     int status;
     json_t *reason;
-    bool json; /* output is captured, and printed with the rest as one object */
+    json_t *denials; /* they explain, and never change the status */
+    bool json;       /* output is captured, and printed with the rest as one object */
     struct capture stdout_capture;
     struct capture stderr_capture;
     char tier[NAME_SIZE];

@@ -38,6 +38,9 @@ int provision_create(struct api *api, const struct options *options, bool attach
     const char *id = json_string_member(sandbox, "id");
     if (!id || !is_sandbox_id(id))
         return refuse(err, -EBADMSG, "the server's reply lacks the sandbox's id");
+    const char *warning = json_string_member(sandbox, "warning");
+    if (warning)
+        complain("%s", warning);
     *ret_sandbox = move_pointer(sandbox);
     return 0;
 }

@@ -133,13 +133,13 @@ static int apply_policy(const struct sandbox_request *request, const struct poli
     return narrow_limits(request, record, refusal, err);
 }
 
-int admit_network(const json_t *network, const struct cached_policy *cached, struct reason *refusal,
-                  struct error *err)
+int admit_network(const json_t *network, const char *policy, const struct egress *egress,
+                  struct reason *refusal, struct error *err)
 {
     autofree_narrowing struct narrowing narrowing = {0};
     int r = narrowing_parse(network, &narrowing, err);
-    if (r == 0 && (r = narrowing_check(&narrowing, &cached->policy.egress, err)) == -EPERM)
-        return deny(refusal, reason_policy_refuses(cached->name, "egress", "", "%s", err->message), r, err);
+    if (r == 0 && (r = narrowing_check(&narrowing, egress, err)) == -EPERM)
+        return deny(refusal, reason_policy_refuses(policy, "egress", "", "%s", err->message), r, err);
     return r;
 }
 
@@ -245,7 +245,7 @@ int admit(struct registry *registry, struct sandbox_request request, struct admi
     int r = read_metadata(&request, record, err);
     if (r < 0 || (r = policies_get(&registry->policies, request.policy, &cached, err)) < 0 ||
         (r = apply_policy(&request, &cached->policy, record, refusal, err)) < 0 ||
-        (r = admit_network(request.network, cached, refusal, err)) < 0 ||
+        (r = admit_network(request.network, request.policy, &cached->policy.egress, refusal, err)) < 0 ||
         (r = image_load(registry->keepers.state_directory, record->image, &image, err)) < 0 ||
         (r = compose_setup(&request, &image, &cached->policy, admitted, err)) < 0)
         return r;

@@ -40,5 +40,5 @@ must_check int admit(struct registry *registry, struct sandbox_request request, 
                      struct reason *refusal, struct error *err);
 
 /* Checks a narrowing against the policy, at a create or later. `refusal` is set if a rule was the cause. */
-must_check int admit_network(const json_t *network, const struct cached_policy *cached,
+must_check int admit_network(const json_t *network, const char *policy, const struct egress *egress,
                              struct reason *refusal, struct error *err);

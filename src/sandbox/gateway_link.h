@@ -10,6 +10,8 @@ enum {
     GATEWAY_ABSENT = EHOSTDOWN, /* none came in time, or it went away before it replied */
     GATEWAY_SILENT = ECOMM,     /* it is there, and did not reply in time */
     GATEWAY_PATIENCE_MS = 5000,
+    /* A gateway that hangs must not hold up the end of every command for long. */
+    GATEWAY_REPORTS_PATIENCE_MS = 2000,
 };
 
 /* `code` is 0 or a negative errno, which `message` then explains. Runs once, from the loop. */
@@ -72,6 +74,12 @@ void gateway_hand_over(struct gateway_link *link, struct gateway_request *reques
  * all that it had reported has been delivered. If the link closes, the next one is asked. */
 void gateway_ping(struct gateway_link *link, struct gateway_request *request, int64_t patience_ms,
                   gateway_reply *on_reply, void *owner);
+
+/* Whether a ping could bring more events. All that a lost gateway sent was read before its link closed. */
+static inline bool gateway_may_have_reports(const struct gateway_link *link)
+{
+    return link->greeted || !link->certificates;
+}
 
 void gateway_request_cancel(struct gateway_request *request);
 

@@ -300,6 +300,31 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, const struc
     return tell_deadline(sandbox, err);
 }
 
+int sandbox_set_network(struct sandbox *sandbox, json_t *network, const struct actor *actor,
+                        struct reason *refusal, struct error *err)
+{
+    struct registry *registry = sandbox->registry;
+    struct sandbox_record *record = &sandbox->record;
+    /* A policy that cannot be read allows no host to be named, and must not stand in the way of a denial. */
+    const struct cached_policy *cached = NULL;
+    int r = policies_get(&registry->policies, record->policy, &cached, err);
+    r = admit_network(network, record->policy, r == 0 ? &cached->policy.egress : &(struct egress){0}, refusal,
+                      err);
+    if (r < 0 || (r = store_begin(registry->store, err)) < 0)
+        return r;
+    r = sandbox_record_set_network(registry->store, record, network, err);
+    if (r == 0)
+        r = event_record(registry->store, "sandbox.network", actor, record->id,
+                         json_pack("{so}", "network", network_without_values(network)), err);
+    r = store_finish(registry->store, r, err);
+    if (r < 0)
+        return r;
+    json_decref(record->network);
+    record->network = json_incref(network);
+    network_attach(sandbox);
+    return 0;
+}
+
 static int confirm_start(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_record *record = &sandbox->record;
@@ -402,10 +427,10 @@ static int record_creation(struct registry *registry, const struct sandbox_reque
     r = sandbox_record_insert(registry->store, record, request->idempotency_key, err);
     if (r == 0)
         r = event_record(registry->store, "sandbox.create", &request->actor, record->id,
-                         json_pack("{ss ss ss ss ss sO}", "policy", record->policy, "policy_digest",
+                         json_pack("{ss ss ss ss ss sO so*}", "policy", record->policy, "policy_digest",
                                    admitted->policy_digest.hex, "image", record->image, "image_digest",
                                    record->image_digest, "tier", isolation_name(record->tier), "metadata",
-                                   record->metadata),
+                                   record->metadata, "network", network_without_values(record->network)),
                          err);
     return store_finish(registry->store, r, err);
 }

@@ -13,6 +13,10 @@ must_check int sandbox_create(struct registry *registry, const struct sandbox_re
 must_check int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, const struct actor *actor,
                                    struct error *err);
 
+/* Stores the narrowing, and then sends it to the gateway. It is in force once a later ping is answered. */
+must_check int sandbox_set_network(struct sandbox *sandbox, json_t *network, const struct actor *actor,
+                                   struct reason *refusal, struct error *err);
+
 /* Goes ahead even if it cannot be recorded. The first reason stands. `actor` may be NULL. */
 void sandbox_kill(struct sandbox *sandbox, const struct actor *actor, struct reason reason);
 

@@ -23,6 +23,7 @@ struct sample {
 struct tracked_command {
     uint32_t pid;
     int64_t start_seq; /* of its command.start event, or 0 if that is not known */
+    int64_t end_seq;   /* of its command.end event, once it has ended */
     uint64_t timeout_ms;
     uint64_t memory_kills; /* before it started */
     uint64_t refused_forks;

@@ -112,3 +112,22 @@ void network_detach(struct sandbox *sandbox)
     gateway_tell(&sandbox->registry->gateway,
                  json_pack("{ss ss}", "type", "detach", "sandbox", sandbox->record.id));
 }
+
+json_t *network_without_values(const json_t *network)
+{
+    autojson json_t *copy = json_deep_copy(network);
+    const char *host;
+    json_t *rules;
+    json_object_foreach (json_object_get(copy, "rules"), host, rules) {
+        for (size_t i = 0; i < json_array_size(rules); i++) {
+            json_t *headers =
+                json_object_get(json_object_get(json_array_get(rules, i), "transform"), "headers");
+            const char *name;
+            json_t *value;
+            json_object_foreach (headers, name, value)
+                if (json_string_set(value, "[hidden]") < 0)
+                    return NULL;
+        }
+    }
+    return move_pointer(copy);
+}

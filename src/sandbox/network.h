@@ -43,3 +43,6 @@ void network_detach(struct sandbox *sandbox);
 
 /* Stops waiting, and leaves the gateway as it is. */
 void network_release(struct sandbox *sandbox);
+
+/* A copy of a narrowing that is safe to show: a header's value may be a credential. */
+json_t *network_without_values(const json_t *network);

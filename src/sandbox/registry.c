@@ -1,10 +1,5 @@
 #include "sandbox/registry.h"
 
-enum {
-    /* A gateway that hangs must not hold up the end of every command for long. */
-    EVIDENCE_PATIENCE_MS = 2000
-};
-
 int registry_init(struct registry *registry, struct error *err)
 {
     TAILQ_INIT(&registry->sandboxes);
@@ -65,10 +60,9 @@ void waiter_add(struct sandbox *sandbox, struct waiter *waiter, enum awaited awa
     *waiter =
         (struct waiter){.wake = wake, .owner = owner, .awaited = awaited, .reading = sandbox->readings_asked};
     LIST_INSERT_HEAD(&sandbox->waiters, waiter, entry);
-    /* All that a lost gateway sent was read before its link was seen to close. */
     struct gateway_link *gateway = &sandbox->registry->gateway;
-    if (awaited == AWAIT_EVIDENCE && (gateway->greeted || !gateway->certificates))
-        gateway_ping(gateway, &waiter->ping, EVIDENCE_PATIENCE_MS, on_pinged, sandbox);
+    if (awaited == AWAIT_EVIDENCE && gateway_may_have_reports(gateway))
+        gateway_ping(gateway, &waiter->ping, GATEWAY_REPORTS_PATIENCE_MS, on_pinged, sandbox);
 }
 
 void waiter_cancel(struct waiter *waiter)

@@ -131,6 +131,7 @@ def test_json_is_one_object(berm):
         "reason": None,
         "tier": "container",
         "cost_usd": None,
+        "denials": [],
     }
     assert berm.run("true", "--policy", "absent").tier is None
 

@@ -49,11 +49,16 @@ static int write_json_frame(struct call *call, enum frame_kind kind, json_t *val
 static int write_end(struct call *call, int exit_code, int signal, const struct reason *reason,
                      struct error *err)
 {
-    return write_json_frame(
-        call, KIND_END,
-        json_pack("{so so so}", "exit_code", exit_code >= 0 ? json_integer(exit_code) : json_null(), "signal",
-                  signal ? json_integer(signal) : json_null(), "reason", reason_to_json(reason)),
-        err);
+    json_t *denials;
+    int r = command_stream_denials(call, &denials, err);
+    if (r < 0)
+        return r;
+    return write_json_frame(call, KIND_END,
+                            json_pack("{so so so so}", "exit_code",
+                                      exit_code >= 0 ? json_integer(exit_code) : json_null(), "signal",
+                                      signal ? json_integer(signal) : json_null(), "reason",
+                                      reason_to_json(reason), "denials", denials),
+                            err);
 }
 
 int berm_stream_fail(struct call *call, json_t *failure, struct error *err)
@@ -61,9 +66,18 @@ int berm_stream_fail(struct call *call, json_t *failure, struct error *err)
     return write_json_frame(call, KIND_ERROR, failure, err);
 }
 
-int berm_stream_end_with_sandbox(struct call *call, struct error *err)
+static int on_reports_heard(struct call *call, int code, const char *message, json_t *result,
+                            struct error *err)
 {
     return write_end(call, -1, 0, &call->reason, err);
+}
+
+int berm_stream_end_with_sandbox(struct call *call, struct error *err)
+{
+    if (!gateway_may_have_reports(&call->api->registry.gateway))
+        return write_end(call, -1, 0, &call->reason, err);
+    call_ping_gateway(call, GATEWAY_REPORTS_PATIENCE_MS, on_reports_heard);
+    return 0;
 }
 
 static int write_keepalive(struct call *call, struct error *err)

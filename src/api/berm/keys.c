@@ -3,6 +3,7 @@
 #include "api/berm/berm.h"
 #include "api/fields.h"
 #include "base/random.h"
+#include "sandbox/revoked_keys.h"
 
 /* Some E2B clients refuse a key of any other shape. */
 #define TOKEN_PREFIX "e2b_"
@@ -15,6 +16,7 @@ struct issued {
     struct key key;
     char token[sizeof(TOKEN_PREFIX) + TOKEN_DIGITS];
     int status;
+    struct revoked_key namesake; /* while a new key waits for this one's secrets to go */
 };
 
 enum {
@@ -47,7 +49,7 @@ static int reply_with_token(struct call *call, struct error *err)
 
 static int issue(struct call *call, const struct key *key, unsigned steps, struct error *err)
 {
-    struct issued *issued = call_new_state(call, sizeof(*issued), wipe_token);
+    struct issued *issued = call->state ? call->state : call_new_state(call, sizeof(*issued), wipe_token);
     if (!issued)
         return fail(err, -ENOMEM, "issue a token");
     *issued =
@@ -78,6 +80,36 @@ static int issue(struct call *call, const struct key *key, unsigned steps, struc
     return r;
 }
 
+static call_gateway_answer on_namesake_purged;
+
+/* Secrets go by the key's name, so a revoked key's must be gone before the name is used again. */
+static int insert_key(struct call *call, struct error *err)
+{
+    struct issued *issued = call->state;
+    struct key key = issued->key;
+    int r = revoked_key_find(call->api->registry.store, key.name, &issued->namesake, err);
+    if (r > 0)
+        call_ask_gateway(call, revoked_key_request(key.name), on_namesake_purged);
+    if (r != 0)
+        return r < 0 ? r : 0;
+    r = issue(call, &key, NEW_KEY, err);
+    return r == -EEXIST ? refuse(err, r, "the key \"%s\" exists already", key.name) : r;
+}
+
+static int on_namesake_purged(struct call *call, int code, const char *message, json_t *result,
+                              struct error *err)
+{
+    const struct issued *issued = call->state;
+    if (code < 0)
+        return refuse(
+            err, code,
+            "the secrets of the revoked key \"%s\" must be deleted before its name is used again: %s",
+            issued->key.name, message);
+    int r = revoked_key_settle(call->api->registry.store, issued->namesake.seq, err);
+    /* The wait may have been long enough for the caller's own key to be revoked. */
+    return r < 0 || (r = authenticate_key(call, err)) < 0 ? r : insert_key(call, err);
+}
+
 static int create(struct call *call, const char *name, const char *role, const char *policy_name,
                   struct error *err)
 {
@@ -93,8 +125,11 @@ static int create(struct call *call, const char *name, const char *role, const c
         return r;
     copy_string(key.name, sizeof(key.name), name);
     copy_string(key.policy, sizeof(key.policy), policy_name);
-    r = issue(call, &key, NEW_KEY, err);
-    return r == -EEXIST ? refuse(err, r, "the key \"%s\" exists already", name) : r;
+    struct issued *issued = call_new_state(call, sizeof(*issued), wipe_token);
+    if (!issued)
+        return fail(err, -ENOMEM, "create a key");
+    issued->key = key;
+    return insert_key(call, err);
 }
 
 static int find(struct call *call, struct key *ret_key, struct error *err)
@@ -163,7 +198,9 @@ int berm_revoke_key(struct call *call, struct error *err)
     if (r == 0)
         r = call_record(call, "key.revoke", json_pack("{ss}", "name", key.name), err);
     r = store_finish(registry->store, r, err);
-    if (r == 0)
-        call_await_sync(call, call_reply_empty);
-    return r;
+    if (r < 0)
+        return r;
+    revoked_keys_purge(registry);
+    call_await_sync(call, call_reply_empty);
+    return 0;
 }

@@ -7,6 +7,7 @@
 #include "api/fields.h"
 #include "api/router.h"
 #include "base/clock.h"
+#include "store/denials.h"
 
 enum {
     PAGE_SIZE_DEFAULT = 100,
@@ -98,8 +99,14 @@ static int get_sandbox(struct call *call, struct error *err)
     autofree_record struct sandbox_record stored = {0};
     const struct sandbox *sandbox = call_sandbox(call);
     int r = sandbox ? 1 : sandbox_record_find(call->api->registry.store, call->sandbox_id, &stored, err);
-    return r < 0 ? r
-                 : call_reply_json(call, 200, describe_sandbox(sandbox ? &sandbox->record : &stored), err);
+    struct denial_range range = {.until_seq = INT64_MAX, .latest = true};
+    json_t *denials;
+    if (r < 0 || (r = denials_list(call->api->registry.store, call->sandbox_id, range, &denials, err)) < 0)
+        return r;
+    autojson json_t *info = describe_sandbox(sandbox ? &sandbox->record : &stored);
+    if (json_object_set_new(info, "denials", denials) < 0)
+        return fail(err, -ENOMEM, "describe the sandbox");
+    return call_reply_json(call, 200, move_pointer(info), err);
 }
 
 static json_t *describe_event(const char *sandbox, const struct event_row *row)

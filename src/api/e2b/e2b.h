@@ -9,6 +9,18 @@
 call_step e2b_create, e2b_create_v2, e2b_connect, e2b_get, e2b_set_timeout, e2b_refresh;
 call_step e2b_list, e2b_list_all;
 call_step e2b_metrics, e2b_logs, e2b_logs_v2;
+call_step e2b_update_network;
+call_step e2b_create_secret, e2b_update_secret, e2b_get_secret, e2b_delete_secret, e2b_list_secrets;
+
+/* Whether an option asks for nothing. */
+bool e2b_is_empty(const json_t *value);
+
+/* The narrowing in a create's `network`, which may be NULL, or in an update's body. Refuses what berm cannot
+ * honour. */
+must_check int e2b_read_network(struct call *call, json_t *fields, json_t **ret_network, struct error *err);
+
+/* The detail's `network` and `allowInternetAccess`. */
+json_t *e2b_describe_network(const struct sandbox_record *record, bool with_values);
 
 /* The fields that a listing and a detail share. */
 json_t *e2b_describe(const struct sandbox_record *record);

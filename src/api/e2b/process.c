@@ -82,13 +82,18 @@ static int on_ended(struct call *call, const struct command_outcome *outcome, st
     else
         format_string(status, sizeof(status), "signal: %d", outcome->signal);
 
-    const char *error = outcome->reason.code[0]   ? outcome->reason.message
-                        : outcome->exit_code != 0 ? status
-                                                  : NULL;
-    int r = connect_send(call,
-                         json_pack("{s{s{si sb ss ss*}}}", "event", "end", "exitCode", outcome->exit_code,
-                                   "exited", !outcome->signal, "status", status, "error", error),
-                         err);
+    autojson json_t *denials = NULL;
+    int r = outcome->exit_code != 0 ? command_stream_denials(call, &denials, err) : 0;
+    if (r < 0)
+        return r;
+    const char *error =
+        outcome->reason.code[0] ? outcome->reason.message : denial_message(json_array_get(denials, 0));
+    if (!error && outcome->exit_code != 0)
+        error = status;
+    r = connect_send(call,
+                     json_pack("{s{s{si sb ss ss*}}}", "event", "end", "exitCode", outcome->exit_code,
+                               "exited", !outcome->signal, "status", status, "error", error),
+                     err);
     return r < 0 ? r : connect_end_stream(call, NULL, NULL, err);
 }
 

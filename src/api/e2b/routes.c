@@ -48,6 +48,13 @@ const struct route E2B_ROUTES[] = {
     {"GET", SANDBOX "/metrics", ACCESS_READ, BODY_RAW, e2b_metrics, NULL},
     {"GET", SANDBOX "/logs", ACCESS_READ, BODY_RAW, e2b_logs, NULL},
     {"GET", "/v2" SANDBOX "/logs", ACCESS_READ, BODY_RAW, e2b_logs_v2, NULL},
+    {"PUT", SANDBOX "/network", ACCESS_ACT, BODY_JSON, e2b_update_network, NULL},
+
+    {"POST", "/secrets", ACCESS_ACT, BODY_JSON, e2b_create_secret, NULL},
+    {"GET", "/secrets", ACCESS_READ, BODY_RAW, e2b_list_secrets, NULL},
+    {"GET", "/secrets/{}", ACCESS_READ, BODY_RAW, e2b_get_secret, NULL},
+    {"POST", "/secrets/{}", ACCESS_ACT, BODY_JSON, e2b_update_secret, NULL},
+    {"DELETE", "/secrets/{}", ACCESS_ACT, BODY_RAW, e2b_delete_secret, NULL},
 
     UNBUILT(SANDBOX "/pause", "pause and resume"),
     UNBUILT(SANDBOX "/resume", "pause and resume"),
@@ -55,9 +62,7 @@ const struct route E2B_ROUTES[] = {
     UNBUILT(SANDBOX "/fork", "forks"),
     UNBUILT(SANDBOX "/snapshots", "snapshots"),
     UNBUILT("/snapshots*", "snapshots"),
-    UNBUILT(SANDBOX "/network", "network egress"),
     UNBUILT("/unstable" SANDBOX "/record", "E2B's sandbox records"),
-    UNBUILT("/secrets*", "secrets"),
     UNBUILT("/volumes*", "volumes"),
     UNBUILT("/templates*", "template builds"),
     UNBUILT("/v2/templates*", "template builds"),

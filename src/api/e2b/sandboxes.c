@@ -38,66 +38,34 @@ static int reply_created(struct call *call, const struct sandbox_record *record,
     return reply_with_access(call, 201, record, err);
 }
 
-static bool is_empty(const json_t *value)
-{
-    return !value || json_is_null(value) || json_is_false(value) ||
-           (json_is_array(value) && json_array_size(value) == 0) ||
-           (json_is_object(value) && json_object_size(value) == 0);
-}
-
-/* With no network at all, every denial already holds. Whatever would open something cannot be honoured, and
- * an unknown field may be a guard, whatever its value. */
-static bool network_field_holds(const char *name, const json_t *value)
-{
-    static const char *const openings[] = {
-        "allowOut",   "dnsServers",      "egressProxy", "exposeLocalhostPorts",
-        "httpsPorts", "maskRequestHost", "rules"};
-    for (size_t i = 0; i < COUNT_OF(openings); i++)
-        if (string_equal(name, openings[i]))
-            return is_empty(value);
-    /* Public traffic is E2B's default, and asks for nothing until a preview is. */
-    return json_is_null(value) || string_equal(name, "denyOut") || string_equal(name, "allowPublicTraffic");
-}
-
-static int check_network(const json_t *body, struct error *err)
-{
-    json_t *network = NULL;
-    int r = field_object(body, "network", &network, err);
-    const char *name;
-    json_t *value;
-    json_object_foreach (network, name, value)
-        if (!network_field_holds(name, value))
-            return refuse(
-                err, -ENOSYS,
-                "this version of berm does not have network egress or previews, which network.%.50s needs",
-                name);
-    return r;
-}
-
 static int check_features(const json_t *body, struct error *err)
 {
-    if (!is_empty(json_object_get(body, "autoPause")) ||
-        !is_empty(json_object_get(json_object_get(body, "autoResume"), "enabled")))
+    if (!e2b_is_empty(json_object_get(body, "autoPause")) ||
+        !e2b_is_empty(json_object_get(json_object_get(body, "autoResume"), "enabled")))
         return refuse_unbuilt("pause and resume", err);
-    if (!is_empty(json_object_get(body, "volumeMounts")))
+    if (!e2b_is_empty(json_object_get(body, "volumeMounts")))
         return refuse_unbuilt("volumes", err);
     if (json_is_object(json_object_get(body, "mcp")))
         return refuse_unbuilt("E2B's MCP gateway", err);
-    if (!is_empty(json_object_get(body, "iam")))
+    if (!e2b_is_empty(json_object_get(body, "iam")))
         return refuse_unbuilt("identity tokens", err);
-    return check_network(body, err);
+    return 0;
 }
 
 static int create(struct call *call, int64_t timeout_s, struct error *err)
 {
     const json_t *body = call->body;
     const char *template = NULL;
+    json_t *network_fields = NULL;
+    autojson json_t *network = NULL;
     int64_t cpus = 0, memory_mib = 0;
     int r = field_string(body, "templateID", &template, err);
     if (r < 0 || (r = field_integer(body, "timeout", 1, TIMEOUT_MS_MAX / 1000, &timeout_s, err)) < 0 ||
         (r = field_integer(body, "cpuCount", 1, UINT16_MAX, &cpus, err)) < 0 ||
         (r = field_integer(body, "memoryMB", 1, INT32_MAX, &memory_mib, err)) < 0 ||
-        (r = check_features(body, err)) < 0)
+        (r = check_features(body, err)) < 0 ||
+        (r = field_object(body, "network", &network_fields, err)) < 0 ||
+        (r = e2b_read_network(call, network_fields, &network, err)) < 0)
         return r;
     char image[NAME_SIZE];
     if (!template || !image_of_template(template, image))
@@ -111,6 +79,7 @@ static int create(struct call *call, int64_t timeout_s, struct error *err)
         .timeout_ms = timeout_s * 1000,
         .variables = json_object_get(body, "envVars"),
         .metadata = json_object_get(body, "metadata"),
+        .network = json_object_size(network) > 0 ? network : NULL,
     };
     return create_and_reply(call, request, reply_created, err);
 }
@@ -181,10 +150,12 @@ int e2b_get(struct call *call, struct error *err)
     if (r < 0)
         return r;
     autojson json_t *detail = e2b_describe(&sandbox->record);
-    json_t *more = json_pack("{sb s{ss sb} ss*}", "allowInternetAccess", false, "lifecycle", "onTimeout",
-                             "kill", "autoResume", false, "envdAccessToken",
-                             call->key.role == ROLE_VIEWER ? NULL : sandbox->access_token.hex);
-    if (json_object_update_new(detail, more) < 0)
+    json_t *more =
+        json_pack("{s{ss sb} ss*}", "lifecycle", "onTimeout", "kill", "autoResume", false, "envdAccessToken",
+                  call->key.role == ROLE_VIEWER ? NULL : sandbox->access_token.hex);
+    if (json_object_update_new(detail, more) < 0 ||
+        json_object_update_new(detail,
+                               e2b_describe_network(&sandbox->record, call->key.role != ROLE_VIEWER)) < 0)
         return fail(err, -ENOMEM, "describe the sandbox");
     return call_reply_json(call, 200, move_pointer(detail), err);
 }

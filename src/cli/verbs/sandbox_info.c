@@ -29,6 +29,10 @@ static void describe(struct buffer *text, const json_t *sandbox)
     append_field(text, "processes", json_object_get(limits, "processes"));
     buffer_printf(text, "%-12s%s\n", "lifetime", duration_format(limit_of(limits, "lifetime_ms")).text);
     append_field(text, "reason", json_object_get(json_object_get(sandbox, "reason"), "message"));
+    const json_t *denials = json_object_get(sandbox, "denials");
+    for (size_t i = 0; i < json_array_size(denials); i++)
+        append_field(text, "denial",
+                     json_object_get(json_object_get(json_array_get(denials, i), "reason"), "message"));
 }
 
 static int info(const struct options *options, struct error *err)

@@ -32,6 +32,7 @@ class Result:
     tier: str | None
     duration_ms: int
     cost_usd: float | None
+    denials: list
 
 
 class Berm:
