@@ -79,7 +79,7 @@ def test_every_route_answers_as_documented(berm):
         call("POST /sandboxes/{id}/commands/{pid}/input", content=b"typed")
         call("POST /sandboxes/{id}/commands/{pid}/size", json={"cols": 100, "rows": 30})
         call("POST /sandboxes/{id}/commands/{pid}/signal", json={"signal": 15})
-        assert b"".join(pieces).endswith(b'{"exit_code":null,"signal":15,"reason":null}')
+        assert b"".join(pieces).endswith(b'{"exit_code":null,"signal":15,"reason":null,"denials":[]}')
 
     for _ in range(2):
         call("DELETE /sandboxes/{id}")

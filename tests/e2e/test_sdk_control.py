@@ -60,7 +60,7 @@ def test_info_describes_the_sandbox(berm):
     sandbox = berm.create(metadata={"owner": "é &="}, envs={"SHADE": "teal"})
     info = sandbox.get_info()
     assert (info.template_id, info.state, info.metadata) == ("base", SandboxState.RUNNING, {"owner": "é &="})
-    assert (info.cpu_count, info.memory_mb, info.allow_internet_access) == (2, 2048, False)
+    assert (info.cpu_count, info.memory_mb, info.allow_internet_access) == (2, 2048, None)
     assert abs(info.started_at - datetime.now(UTC)) < timedelta(minutes=1)
     script = "echo $SHADE $E2B_SANDBOX $E2B_TEMPLATE_ID $E2B_SANDBOX_ID"
     assert sh(sandbox, script) == f"teal true base {sandbox.sandbox_id}"
@@ -102,7 +102,11 @@ def test_a_request_narrows_its_policy(berm, options):
         ({"metadata": {"berm.tier": "gvisor"}}, 501, "gvisor"),
         ({"metadata": {"berm.tier": "microvm"}}, 501, "microvm"),
         ({"metadata": {"berm.budget_usd": "1"}}, 501, "budgets"),
-        ({"network": {"allowOut": ["example.com"]}}, 501, "network.allowOut"),
+        ({"network": {"allowOut": ["example.com"]}}, 400, "denyOut"),
+        ({"network": {"allowOut": ["example.com"], "denyOut": ["0.0.0.0/0"]}}, 403, "network.allowOut"),
+        ({"network": {"egressProxy": {"address": "proxy.test:1080"}}}, 403, "network.egressProxy"),
+        ({"network": {"httpsPorts": [8443]}}, 501, "previews"),
+        ({"allow_internet_access": "no"}, 400, "allow_internet_access"),
         ({"network": {"futureGuard": True}}, 501, "network.futureGuard"),
         ({"network": {"futureGuard": False}}, 501, "network.futureGuard"),
         ({"autoPause": True}, 501, "pause and resume"),
@@ -117,21 +121,6 @@ def test_a_create_that_cannot_be_honoured_starts_nothing(berm, api, fields, stat
     assert (reply.status_code, reply.json()["code"]) == (status, status), reply.text
     assert words in reply.json()["message"]
     assert berm.live_ids() == []
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"allow_internet_access": True},
-        {"network": {"allow_out": [], "deny_out": [], "allow_public_traffic": False}},
-        {"network": {"deny_out": ["0.0.0.0/0"], "allow_public_traffic": True}},
-    ],
-    ids=str,
-)
-def test_no_option_gives_a_sandbox_a_route(berm, options):
-    sandbox = berm.create(**options)
-    assert sh(sandbox, "awk 'NR > 2 {print $1}' /proc/net/dev; tail -n +2 /proc/net/route") == "lo:"
 
 
 def test_an_empty_list_of_images_allows_none(berm):
@@ -321,11 +310,8 @@ def test_logs_are_the_sandboxs_events_and_outlive_it(api, sandbox):
         ("POST /sandboxes/ID/fork", "forks"),
         ("POST /sandboxes/ID/snapshots", "snapshots"),
         ("GET /snapshots", "snapshots"),
-        ("PUT /sandboxes/ID/network", "network egress"),
         ("GET /sandboxes/metrics", "metrics for several sandboxes"),
         ("GET /unstable/sandboxes/ID/record", "sandbox records"),
-        ("POST /secrets", "secrets"),
-        ("DELETE /secrets/name", "secrets"),
         ("POST /volumes", "volumes"),
         ("GET /volumecontent/id/dir", "volumes"),
         ("POST /v3/templates", "template builds"),
