@@ -62,7 +62,7 @@ MISTAKES = [
     ("version: 1", "version: 2", 1, "version"),
     ("root: false", "isolation: gvisor", 3, "gvisor"),
     ("root: false", "isolation: microvm", 3, "microvm"),
-    ("root: false", "egress: [{host: API.example.com}]", 3, "enforce"),
+    ("root: false", "egress: [{host: API.example.com, meter: a}]", 3, "enforce"),
     ("root: false", "budget: {tree: {usd: 1}}", 3, "enforce"),
     ("root: false", "previews: true", 3, "enforce"),
     ("root: false", "build: true", 3, "enforce"),

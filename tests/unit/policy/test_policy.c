@@ -182,9 +182,10 @@ static void a_mistake_names_its_line_cause_and_fix(void **state)
 static void a_field_that_is_not_enforced_is_refused(void **state)
 {
     static const char *const texts[] = {
-        V1 "budget: {}",   V1 "egress: []",         V1 "previews: true",
-        V1 "build: true",  V1 "volumes: true",      V1 "memory_snapshots: true",
-        LIMITS "idle: 5m", LIMITS "paused_for: 1d",
+        V1 "budget: {}",     V1 "egress: [{host: a.test, meter: a}]",
+        V1 "previews: true", V1 "build: true",
+        V1 "volumes: true",  V1 "memory_snapshots: true",
+        LIMITS "idle: 5m",   LIMITS "paused_for: 1d",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct error err = refusal_of(texts[i]);

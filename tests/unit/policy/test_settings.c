@@ -77,11 +77,9 @@ static void mistakes_and_unenforced_fields_are_refused(void **state)
         {"listen: [::1]:7411", "put the address in quotes"},
         {"min-free-disk: 1G", "did you mean min_free_disk?"},
         {"min_free_disk: 10", "lacks a unit"},
-        {"tls: {}", "not enforced"},
         {"prices: {}", "not enforced"},
         {"runtimes: {}", "not enforced"},
         {"mount_roots: []", "not enforced"},
-        {"upstream: {}", "not enforced"},
         {"microvm: {}", "not enforced"},
         {"pools: []", "not enforced"},
     };
