@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from baselines import crun_command, inside, mounted_image, spawn_and_wait
-from egress import Clients, mitmproxy, test_host
+from egress import Clients, medians, mitmproxy, test_host
 from peers import RAW_PORT
 from server import Server, serving
 
@@ -67,6 +67,8 @@ def measure_egress(clients: Clients, mitmdump: Path, folder: Path) -> list[bool]
                 name, f"{ours:.0f} MiB/s; direct {direct:.0f} MiB/s", ours / direct, 0.6, "x", at_least=True
             )
         )
+    (slowest,) = medians([lambda: clients.sandboxed("refused", "unlisted.test")])
+    met.append(report("The slowest refusal", "HTTPS, silent TCP or UDP", slowest, 200, " ms"))
     with mitmproxy(mitmdump, folder):
         ours, direct, theirs = clients.latency()
     figures = f"{ours:.3f} ms; direct {direct:.3f} ms; mitmproxy {theirs:.2f} ms"

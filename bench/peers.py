@@ -2,6 +2,7 @@
 
 peers.py serve ADDRESS CERTIFICATE
 peers.py download|request HOST PORT [PROXY_PORT]
+peers.py refused HOST
 """
 
 import socket
@@ -82,10 +83,36 @@ def request(link: socket.socket, host: str) -> float:
     return statistics.median(times) * 1000
 
 
+def refused(host: str) -> float:
+    """The milliseconds that the slowest kind of attempt takes to fail. Only for use in a sandbox."""
+
+    def https() -> None:
+        request(connect(host, 443, None), host)
+
+    def silent_tcp() -> None:
+        connect(host, RAW_PORT, None).recv(1)
+
+    def udp() -> None:
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", (host, RAW_PORT))
+
+    times = []
+    for attempt in (https, silent_tcp, udp):
+        started = time.perf_counter()
+        try:
+            attempt()
+        except (OSError, RuntimeError):
+            times.append(time.perf_counter() - started)
+        else:
+            raise RuntimeError(f"{attempt.__name__} was not refused")
+    return max(times) * 1000
+
+
 if __name__ == "__main__":
     verb, where, *rest = sys.argv[1:]
     if verb == "serve":
         serve(where, rest[0])
+    elif verb == "refused":
+        print(refused(where))
     else:
         connection = connect(where, int(rest[0]), int(rest[1]) if rest[1:] else None)
         print(download(connection) if verb == "download" else request(connection, where))

@@ -37,6 +37,15 @@ bool credentials_displace(const struct credentials *credentials, const char *nam
     return sets(credentials, name);
 }
 
+/* In the usual capitals, which some servers insist on. */
+static void begin_header(struct buffer *headers, const char *name)
+{
+    for (const char *letter = name; *letter; letter++)
+        buffer_printf(headers, "%c",
+                      letter == name || letter[-1] == '-' ? toupper((uint8_t)*letter) : *letter);
+    buffer_append_string(headers, ": ");
+}
+
 static void append_basic(struct buffer *buffer, const char *user, const char *password)
 {
     autofree_buffer struct buffer pair = {0};
@@ -89,7 +98,7 @@ static bool add_operators(const struct tenant *tenant, const struct attempt *att
             return false;
         }
         const char *slot = strstr(binding->format, "{}");
-        buffer_printf(headers, "%s: ", binding->header);
+        begin_header(headers, binding->header);
         if (slot) {
             buffer_printf(headers, "%.*s%s%s", (int)(slot - binding->format), binding->format, value,
                           slot + strlen("{}"));
@@ -148,7 +157,7 @@ bool credentials_gather(const struct tenant *tenant, const struct attempt *attem
         if (credentials_displace(credentials, name) ||
             (egress_rule_inspects(rule) && overrides_request(name)))
             continue;
-        buffer_printf(&credentials->headers, "%s: ", name);
+        begin_header(&credentials->headers, name);
         if (!fill_in(tenant, json_string_value(value), &credentials->headers, scrubber, refusal))
             return false;
         buffer_append_string(&credentials->headers, "\r\n");

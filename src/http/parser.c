@@ -28,10 +28,16 @@ static int on_name_complete(llhttp_t *syntax)
     return on_text(syntax, "", 1);
 }
 
+static bool forbids_body(int status)
+{
+    return status / 100 == 1 || status == 204 || status == 304;
+}
+
+/* 1 tells llhttp that no body follows. Older versions expect one wherever a length is given. */
 static int on_headers_complete(llhttp_t *syntax)
 {
     parser_of(syntax)->keep_alive = llhttp_should_keep_alive(syntax);
-    return 0;
+    return syntax->type == HTTP_RESPONSE && forbids_body(syntax->status_code);
 }
 
 static int on_chunk_header(llhttp_t *syntax)
@@ -204,9 +210,8 @@ static int end_head(struct http_parser *parser, struct error *err)
     if (is_request(parser) && !parser->version_1_0 && !http_parser_header(parser, "host"))
         return refuse(err, -EBADMSG, "the Host header is missing");
 
-    bool bodiless = is_request(parser)
-                        ? !parser->chunked && parser->content_length < 0
-                        : parser->status / 100 == 1 || parser->status == 204 || parser->status == 304;
+    bool bodiless =
+        is_request(parser) ? !parser->chunked && parser->content_length < 0 : forbids_body(parser->status);
     if (bodiless)
         parser->content_length = 0;
     parser->remaining = parser->content_length > 0 ? (uint64_t)parser->content_length : 0;
