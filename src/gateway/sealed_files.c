@@ -83,8 +83,10 @@ int sealed_read(const struct sealed_files *files, const char *name, struct buffe
     uint8_t *plain = buffer_reserve(contents, size);
     if (!plain)
         return fail(err, -ENOMEM, "read %s", name);
-    if (!run_cipher(files, name, false, sealed.data, plain, size))
+    if (!run_cipher(files, name, false, sealed.data, plain, size)) {
+        explicit_bzero(plain, size);
         return refuse(err, -EBADMSG, "%s is damaged, or was sealed with another " SEALING_KEY_NAME, name);
+    }
     buffer_commit(contents, size);
     return 0;
 }
