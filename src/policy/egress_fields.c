@@ -6,6 +6,8 @@
 #include "policy/mistake.h"
 #include "policy/path_pattern.h"
 
+#define SECRET_EXAMPLE "{name: example-key, format: \"Bearer {}\"}"
+
 static const struct port_range DEFAULT_PORTS[] = {{80, 80}, {443, 443}};
 
 static const char *const METHODS[] = {
@@ -105,8 +107,7 @@ static int read_secret(const struct value *value, void *target)
 {
     struct egress_rule *rule = target;
     if (value->node->kind == NODE_SCALAR)
-        return refuse_value(value,
-                            "an item is only text; write it as {name: example-key, format: \"Bearer {}\"}");
+        return refuse_value(value, "an item is only text; write it as " SECRET_EXAMPLE);
     struct secret_binding binding = {.header = "authorization"};
     int r = value_fields(value, SECRET_FIELDS, &binding);
     if (r < 0)
@@ -134,6 +135,8 @@ static int read_secret(const struct value *value, void *target)
 static int read_secrets(const struct value *value, void *target)
 {
     struct egress_rule *rule = target;
+    if (value->node->kind == NODE_SCALAR)
+        return refuse_value(value, "found only text; write a list, as in [" SECRET_EXAMPLE "]");
     int r = 0;
     rule->secrets = room_for_items(value, sizeof(*rule->secrets), EGRESS_SECRETS_MAX, &r);
     return rule->secrets ? value_list(value, read_secret, rule) : r;

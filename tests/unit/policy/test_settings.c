@@ -70,6 +70,28 @@ static void each_field_is_read(void **state)
     assert_int_equal(settings.min_free_disk_bytes, 0);
 }
 
+static void the_upstream_and_tls_are_read(void **state)
+{
+    const char *text = "version: 1\ntls: {certificate: /A.pem, key: /A.key}\nupstream:\n"
+                       "  dns: [10.0.0.2, 'fd00::2', '[::1]:5353']\n  ca_file: /Roots.pem\n"
+                       "  proxy: HTTP://Proxy.test:3128/\n  proxy_secret: proxy\n  proxy_resolves: yes\n";
+    struct settings settings;
+    struct error err;
+    assert_succeeded(settings_parse("berm.yaml", text, strlen(text), &settings, &err), &err);
+    assert_string_equal(settings.tls.certificate, "/A.pem");
+    assert_string_equal(settings.tls.key, "/A.key");
+    const struct upstream_settings *upstream = &settings.upstream;
+    assert_int_equal(upstream->dns_count, 3);
+    assert_string_equal(upstream->dns[1].host.text, "fd00::2");
+    assert_int_equal(upstream->dns[1].port, 53);
+    assert_int_equal(upstream->dns[2].port, 5353);
+    assert_string_equal(upstream->ca_file, "/Roots.pem");
+    assert_string_equal(upstream->proxy.host.text, "proxy.test");
+    assert_int_equal(upstream->proxy.port, 3128);
+    assert_string_equal(upstream->proxy_secret, "proxy");
+    assert_true(upstream->proxy_resolves);
+}
+
 static void mistakes_and_unenforced_fields_are_refused(void **state)
 {
     static const char *const mistakes[][2] = {
@@ -77,6 +99,17 @@ static void mistakes_and_unenforced_fields_are_refused(void **state)
         {"listen: [::1]:7411", "put the address in quotes"},
         {"min-free-disk: 1G", "did you mean min_free_disk?"},
         {"min_free_disk: 10", "lacks a unit"},
+        {"tls: {certificate: /a.pem}", "the key is missing"},
+        {"tls: {cert: /a.pem}", "did you mean certificate?"},
+        {"upstream: {ca_file: roots.pem}", "not an absolute path"},
+        {"upstream: {dns: [dns.test]}", "not an address"},
+        {"upstream: {dns: []}", "no server"},
+        {"upstream: {dns: ['::1', '::2', '::3', '::4', '::5']}", "more than 4"},
+        {"upstream: {proxy: 'https://p.test:1'}", "such as http://"},
+        {"upstream: {proxy: 'http://p.test'}", "with a port"},
+        {"upstream: {proxy: 'http://u:p@p.test:1'}", "proxy: the URL holds a credential"},
+        {"upstream: {proxy_resolves: true}", "without a proxy"},
+        {"dns: [10.0.0.2]", "indented under `upstream:`"},
         {"prices: {}", "not enforced"},
         {"runtimes: {}", "not enforced"},
         {"mount_roots: []", "not enforced"},
@@ -84,7 +117,7 @@ static void mistakes_and_unenforced_fields_are_refused(void **state)
         {"pools: []", "not enforced"},
     };
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
-        char text[64];
+        char text[128];
         format_string(text, sizeof(text), "version: 1\n%s\n", mistakes[i][0]);
         struct settings settings;
         struct error err;
@@ -100,6 +133,7 @@ int main(void)
         cmocka_unit_test(the_default_is_loopback),
         cmocka_unit_test(an_address_needs_a_host_and_a_port),
         cmocka_unit_test(each_field_is_read),
+        cmocka_unit_test(the_upstream_and_tls_are_read),
         cmocka_unit_test(mistakes_and_unenforced_fields_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

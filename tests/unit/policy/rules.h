@@ -1,0 +1,41 @@
+/* Builds rules, hosts and addresses from text that is known to be sound. */
+#pragma once
+
+#include "policy/policy.h"
+#include "support.h"
+
+static inline struct policy policy_with_egress(const char *rules)
+{
+    autofree_buffer struct buffer text = {0};
+    buffer_printf(&text, "version: 1\negress: %s", rules);
+    struct policy policy;
+    struct error err;
+    assert_succeeded(policy_parse("p.yaml", text.data, text.length, &policy, &err), &err);
+    return policy;
+}
+
+static inline struct address address_of(const char *text)
+{
+    struct address address;
+    if (address_parse(text, &address) < 0)
+        fail_msg("not an address: %s", text);
+    return address;
+}
+
+static inline struct host host_of(const char *text)
+{
+    struct host host;
+    if (host_parse(text, strlen(text), &host) < 0)
+        fail_msg("not a host: %s", text);
+    return host;
+}
+
+static inline struct destination destination_of(const char *authority)
+{
+    struct destination destination;
+    if (authority_parse(authority, &destination.host, &destination.port) < 0)
+        fail_msg("not an authority: %s", authority);
+    return destination;
+}
+
+#define seeded_choice(array) ((array)[seeded_below(COUNT_OF(array))])
