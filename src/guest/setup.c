@@ -115,7 +115,7 @@ int operation_setup(struct channel *channel, struct reader *arguments, struct er
     const char *workdir = get_string(arguments);
     bool allow_root = get_u8(arguments);
     struct reader variables = get_list(arguments);
-    const char *certificates = arguments->size ? get_string(arguments) : "";
+    const char *certificates = get_string(arguments);
     int r = check_arguments(arguments, err);
     if (r < 0)
         return r;

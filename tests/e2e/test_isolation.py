@@ -135,9 +135,14 @@ def test_a_command_inherits_no_descriptor_or_variable(sandbox):
     assert "BERM" not in sh(sandbox, "env")
 
 
-def test_the_only_network_is_its_own_loopback(sandbox):
+def test_the_only_interface_is_its_own_loopback(sandbox):
     assert sh(sandbox, "ip -o link | cut -d: -f2 | xargs") == "lo"
-    assert sh(sandbox, "ip route; ss -Hlntux") == ""
+    assert sh(sandbox, "ip route") == ""
+    # Both are the gateway's.
+    assert sorted(sh(sandbox, "ss -Hlntux | awk '{print $1, $5}'").splitlines()) == [
+        "tcp 198.18.0.2:1",
+        "udp 198.18.0.2:53",
+    ]
     sandbox.commands.run("python -m http.server 80", background=True)
     machine.wait_until(lambda: attempt(sandbox, "curl -sf localhost").exit_code == 0)
 

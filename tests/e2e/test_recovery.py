@@ -42,14 +42,20 @@ def steps(stride=1):
 @pytest.mark.parametrize("victim", ["server", "launcher"])
 def test_a_live_sandbox_is_adopted_again(own_berm, victim):
     berm = own_berm.serve()
-    sandbox = berm.create(metadata={"task": "one"}, envs={"SHADE": "teal"}, timeout=2400)
+    policy = berm.policy(egress=[{"host": "first.test"}, {"host": "second.test"}])
+    sandbox = berm.create(policy, metadata={"task": "one"}, envs={"SHADE": "teal"}, timeout=2400)
     sandbox.files.write("/tmp/kept", "kept")
     script = "echo before; until [ -e /tmp/go ]; do sleep .05; done; echo after"
     pid = sandbox.commands.run(script, background=True, timeout=0).pid
     before = berm.info(sandbox.sandbox_id)
+    address = sh(sandbox, "getent hosts first.test >/dev/null; getent hosts second.test")
 
     for _ in range(2):
         crash(berm, victim)
+        assert (
+            wait_until(lambda: berm.exec(sandbox.sandbox_id, "getent hosts second.test").stdout)
+            == f"{address}\n"
+        )
         assert berm.info(sandbox.sandbox_id) == before
         assert berm.exec(sandbox.sandbox_id, 'cat /tmp/kept; echo " $SHADE"').stdout == "kept teal\n"
     berm.exec(sandbox.sandbox_id, "touch /tmp/go")
@@ -153,6 +159,23 @@ def test_a_kill_at_each_step_of_a_create_and_a_retry_give_one_sandbox(own_berm, 
         assert berm.exec(sandbox_id, "echo works").stdout == "works\n", step
         berm.kill_all()
         berm.assert_clean()
+        if not assassin.struck_early:
+            break
+    assert step > 5
+
+
+@pytest.mark.slow
+def test_a_gateway_killed_at_each_step_of_a_create_leaves_the_sandbox_connected(own_berm):
+    berm = own_berm
+    for step in steps(4):
+        # Afresh, as a launcher pauses ever longer for a gateway that keeps dying.
+        berm.serve()
+        with Assassin(berm.gateway_pid, step) as assassin:
+            sandbox_id = create(berm, f"attempt-{step}")
+        assert sandbox_id, step
+        wait_until(lambda sandbox_id=sandbox_id: berm.exec(sandbox_id, "getent hosts a.test").stdout)
+        berm.kill_all()
+        berm.stop()
         if not assassin.struck_early:
             break
     assert step > 5

@@ -1,4 +1,4 @@
-foreach name : ['output_log', 'process_stat']
+foreach name : ['output_log', 'process_stat', 'trust_formats']
   unit_tests += {'guest/test_' + name: [guest]}
 endforeach
 
