@@ -69,6 +69,7 @@ paths:
     post:
       operationId: createKey
       summary: Create a key and its first token (admin)
+      description: A revoked key's name gives 503 or 504 while the gateway cannot delete that key's secrets.
       requestBody:
         required: true
         content:
@@ -91,7 +92,7 @@ paths:
       - $ref: "#/components/parameters/KeyName"
     delete:
       operationId: revokeKey
-      summary: Delete a key and its tokens, and end its sandboxes (admin)
+      summary: Delete a key with its tokens and secrets, and end its sandboxes (admin)
       responses:
         "204": {description: Deleted.}
         default: {$ref: "#/components/responses/Error"}
@@ -411,7 +412,7 @@ components:
         | 16 | start | `{"pid": N, "offset": N}`. It comes first |
         | 17 | gap | `{"dropped": N}`: that much output is no longer stored |
         | 18 | keepalive | None |
-        | 19 | end | `{"exit_code": N, "signal": N, "reason": Reason}`. It comes last. Either number may be null, and both are if the sandbox ended |
+        | 19 | end | `{"exit_code": N, "signal": N, "reason": Reason, "denials": [Denial]}`. It comes last. Either number may be null, and both are if the sandbox ended. The denials are the first 20 distinct ones made while the command ran |
         | 20 | error | An Error. It comes last |
       content:
         application/vnd.berm.stream: {}
@@ -436,6 +437,18 @@ components:
         rule: {type: [string, "null"], description: The policy's field.}
         limit: {type: [string, "null"], description: Its value.}
         message: {type: string}
+    Denial:
+      description: Something that the gateway refused.
+      type: object
+      required: [kind, host, reason]
+      properties:
+        kind: {enum: [dns, connection, request]}
+        host: {type: string}
+        port: {type: integer}
+        method: {type: string}
+        path: {type: string, description: Without the query.}
+        address: {type: string, description: "Where the host led, if that was the cause."}
+        reason: {$ref: "#/components/schemas/Reason"}
     Error:
       type: object
       required: [code, message]
@@ -479,6 +492,13 @@ components:
             lifetime_ms: {type: integer}
         metadata: {$ref: "#/components/schemas/Strings"}
         reason: {$ref: "#/components/schemas/Reason"}
+        denials:
+          description: The latest 20 distinct ones, oldest first. Only when one sandbox is read.
+          type: array
+          items: {$ref: "#/components/schemas/Denial"}
+        warning:
+          description: Only at creation, if the policy's file has a mistake and its last sound version was used.
+          type: string
     Event:
       type: object
       required: [seq, time, type, key, uid, sandbox, detail]

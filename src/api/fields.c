@@ -128,6 +128,8 @@ static const char *describe_problem(const json_error_t *problem)
     switch (json_error_code(problem)) {
     case json_error_duplicate_key:
         return "duplicate object key";
+    case json_error_null_byte_in_key:
+        return "NUL in an object key";
     case json_error_invalid_utf8:
         return "invalid UTF-8";
     case json_error_premature_end_of_input:

@@ -175,6 +175,9 @@ static void connect_to_gateway(struct gateway_link *link)
     static const struct packet_callbacks callbacks = {on_packet, on_closed};
     int socket =
         unix_connect_at(link->state_directory, GATEWAY_LINK_SOCKET_NAME, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    if (socket < 0 && socket != link->connect_failure)
+        log_line("connect to the gateway: %s; trying again", strerror(-socket));
+    link->connect_failure = socket < 0 ? socket : 0;
     link->packets = socket >= 0 ? packet_link_new(link->loop, socket, &callbacks, link) : NULL;
     if (!link->packets)
         arm_timer(link);

@@ -49,6 +49,7 @@ struct gateway_link {
     const struct gateway_callbacks *callbacks;
     void *owner;
     struct packet_link *packets;
+    int connect_failure; /* the last that was logged */
     struct event *timer;
     json_int_t last_id;
     TAILQ_HEAD(, gateway_request) requests;

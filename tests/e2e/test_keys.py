@@ -24,6 +24,7 @@ ACTS = [
     "POST /v2/sandboxes/ID/connect",
     "POST /sandboxes/ID/timeout",
     "POST /sandboxes/ID/refreshes",
+    "PUT /sandboxes/ID/network",
     "POST /berm/v1/sandboxes/ID/commands",
     "GET /berm/v1/sandboxes/ID/commands/2",
     "POST /berm/v1/sandboxes/ID/commands/2/input",

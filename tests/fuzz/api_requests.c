@@ -1,6 +1,6 @@
 /* Any request from an admin, through the router to its handler. The input is a head for rig_ask(), an empty
  * line and a body. No request may get a 500 or an unsound reply, or make the server break its agent's
- * protocol. */
+ * protocol or its link to the gateway. */
 #include "wire/entry.h"
 
 #include "../unit/server/rig.h"

@@ -3,6 +3,7 @@ foreach name : ['admission', 'agent_link', 'meter', 'reasons']
 endforeach
 unit_tests += {
   'server/test_api': [api],
+  'server/test_gateway_link': [api],
   'server/test_launcher_requests': [launcher],
   'server/test_parsers': [api],
   'server/test_store': [store],

@@ -1,5 +1,5 @@
-/* The real server in this process, between a client and mocks of the launcher, a keeper and an agent.
- * There is room for one sandbox at a time. */
+/* The real server in this process, between a client and mocks of the launcher, the gateway, a keeper and an
+ * agent. There is room for one sandbox at a time. */
 #pragma once
 
 #include <endian.h>
@@ -13,6 +13,7 @@
 
 #include "installation.h"
 #include "mock_agent.h"
+#include "mock_gateway.h"
 
 struct reply {
     int status;
@@ -27,13 +28,17 @@ static struct {
     struct http_server *http;
     int launcher, keeper;
     struct stream agent;
+    struct mock_gateway gateway;
 
     void (*on_frame)(struct frame *frame); /* the agent, once it is set up */
     struct usage usage;                    /* what the keeper measures */
     bool remote;                           /* the client comes over loopback, not the admin socket */
+    bool no_sockets;                       /* the keeper cannot open the network */
+    void (*while_waiting)(void);           /* runs when all is still, and a reply has yet to come */
 
     char id[SANDBOX_ID_SIZE];
     int sweeps;
+    int networks_opened;
     struct reply reply;
 } rig;
 
@@ -75,6 +80,15 @@ static inline bool step_keeper(void)
         return false;
     if (message.type == KEEPER_GET_COUNTERS || message.type == KEEPER_GET_USAGE)
         keeper_say(rig.keeper, KEEPER_USAGE, message.value, -1);
+    if (message.type == KEEPER_OPEN_NETWORK && rig.no_sockets) {
+        keeper_say(rig.keeper, KEEPER_NO_SOCKETS, EMFILE, -1);
+    } else if (message.type == KEEPER_OPEN_NETWORK) {
+        autoclose int listener = -1, resolver = -1;
+        open_pair(SOCK_DGRAM, &listener, &resolver);
+        keeper_say(rig.keeper, KEEPER_SOCKET, 0, listener);
+        keeper_say(rig.keeper, KEEPER_SOCKET, 0, resolver);
+        rig.networks_opened++;
+    }
     if (message.type == KEEPER_KILL) {
         keeper_say(rig.keeper, KEEPER_ENDED, ENDING_REQUESTED, -1);
         keeper_say(rig.keeper, KEEPER_CLEANED, 0, -1);
@@ -104,7 +118,7 @@ static inline void rig_settle(void)
 {
     do
         require(event_base_loop(rig.api.registry.loop, EVLOOP_NONBLOCK) >= 0);
-    while (step_agent() || step_keeper() || step_launcher());
+    while (step_agent() || step_keeper() || step_launcher() || mock_gateway_step(&rig.gateway));
 }
 
 static inline void read_chunks(struct buffer *raw)
@@ -186,6 +200,8 @@ static inline int rig_ask(const char *head, const void *body, size_t size)
         count = recv(client, buffer_reserve(&raw, 8192), 8192, 0);
         if (count == 0 || (count < 0 && errno != EAGAIN))
             break;
+        if (count < 0 && rig.while_waiting)
+            rig.while_waiting();
         if (count > 0)
             buffer_commit(&raw, (size_t)count);
         else
@@ -280,6 +296,9 @@ static inline void rig_start(void)
     require(store_open(path, registry->loop, &registry->store, &err) == 0 &&
             registry_init(registry, &err) == 0);
     require(http_server_new(registry->loop, &limits, route_request, &rig.api, &rig.http, &err) == 0);
+    mock_gateway_start(&rig.gateway, rig.scratch.fd);
+    require(sandboxes_recover(registry, &err) == 0);
+    rig_settle();
 }
 
 static inline void rig_stop(void)
@@ -290,6 +309,7 @@ static inline void rig_stop(void)
     store_close(registry->store);
     event_base_free(registry->loop);
     keeper_vanish();
+    mock_gateway_stop(&rig.gateway);
     close_fd(&rig.launcher);
     close_fd(&registry->keepers.launcher);
     buffer_free(&rig.reply.body);

@@ -202,6 +202,7 @@ int main(void)
     scratch_write(&scratch, "policies/tight.yaml", TIGHT);
     registry.keepers.state_directory = scratch.fd;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    policies_stop(&registry.policies);
     scratch_remove(&scratch);
     return failures;
 }

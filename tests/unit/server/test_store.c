@@ -1,3 +1,4 @@
+#include "store/denials.h"
 #include "store/events.h"
 #include "store/keys.h"
 #include "store/sandboxes.h"
@@ -76,6 +77,96 @@ static void test_a_later_schema_is_refused_and_left_alone(void **state)
     assert_int_equal(reopen(), -EPROTO);
     assert_contains(err.message, "a later version of berm wrote it");
     assert_int_equal(run_aside("PRAGMA user_version"), later);
+}
+
+/* Its tables and columns, with a sandbox and a key in them. */
+static const char FIRST_SCHEMA[] =
+    "CREATE TABLE installation (token_seed TEXT NOT NULL) STRICT;"
+    "CREATE TABLE keys (name TEXT PRIMARY KEY, role TEXT, policy TEXT, created_ms INTEGER) STRICT;"
+    "CREATE TABLE tokens (digest TEXT PRIMARY KEY, key TEXT REFERENCES keys ON DELETE CASCADE, created_ms "
+    "INTEGER);"
+    "CREATE TABLE sandboxes (seq INTEGER PRIMARY KEY, id TEXT, state TEXT, key TEXT, policy TEXT, image TEXT,"
+    "  image_digest TEXT, tier TEXT, millicpus INTEGER, processes INTEGER, memory_bytes INTEGER,"
+    "  disk_bytes INTEGER, lifetime_ms INTEGER, narrowed INTEGER, attached INTEGER, metadata TEXT,"
+    "  created_ms INTEGER, started_ms INTEGER, timeout_ms INTEGER, deadline_ms INTEGER, ended_ms INTEGER,"
+    "  reason_code TEXT, reason_rule TEXT, reason_limit TEXT, reason_message TEXT, request_digest TEXT,"
+    "  idempotency_key TEXT) STRICT;"
+    "CREATE TABLE events (seq INTEGER PRIMARY KEY, time_ms INTEGER, type TEXT, key TEXT, uid INTEGER,"
+    "  sandbox TEXT, detail TEXT) STRICT;"
+    "INSERT INTO keys VALUES ('bot', 'agent', 'ci', 1);"
+    "INSERT INTO sandboxes VALUES (1, 'id', 'running', 'bot', 'ci', 'base', '', 'container', 1, 2, 3, 4, 5, "
+    "0, 0,"
+    "  '{}', 6, 7, 8, 9, 0, '', '', '', '', '', NULL);"
+    "PRAGMA user_version = 1";
+
+static void test_the_first_schema_is_brought_up_to_date(void **state)
+{
+    start_from_no_file();
+    sqlite3 *database;
+    assert_false(sqlite3_open(path, &database) || sqlite3_exec(database, FIRST_SCHEMA, NULL, NULL, NULL) ||
+                 sqlite3_close(database));
+    assert_int_equal(reopen(), 0);
+    autofree_record struct sandbox_record record = {0}, narrowed = {0}, ended = {0};
+    assert_int_equal(sandbox_record_find(store, "id", &record, &err), 1);
+    assert_true(record.created_ms == 6 && record.deadline_ms == 9 && !record.network);
+
+    autojson json_t *network = json_pack("{s[s]}", "denyOut", "0.0.0.0/0");
+    assert_false(sandbox_record_set_network(store, &record, network, &err) ||
+                 sandbox_record_update(store, &record, &err) || reopen());
+    assert_int_equal(sandbox_record_find(store, "id", &narrowed, &err), 1);
+    assert_true(json_equal(narrowed.network, network));
+    /* Rules that cannot be read must not pass for none. */
+    run_aside("UPDATE sandboxes SET network = '{'");
+    assert_int_equal(sandbox_record_find(store, "id", &ended, &err), -EIO);
+    record.state = SANDBOX_ENDED;
+    assert_int_equal(sandbox_record_update(store, &record, &err), 0);
+    assert_true(sandbox_record_find(store, "id", &ended, &err) == 1 && !ended.network);
+
+    struct revoked_key revoked;
+    assert_false(key_delete(store, "bot", &err) || reopen() ||
+                 revoked_key_find(store, "other", &revoked, &err));
+    assert_int_equal(revoked_key_find(store, NULL, &revoked, &err), 1);
+    assert_string_equal(revoked.name, "bot");
+    assert_false(revoked_key_settle(store, revoked.seq, &err) ||
+                 revoked_key_find(store, "bot", &revoked, &err));
+}
+
+static void deny(const char *sandbox, const char *kind, char host)
+{
+    assert_int_equal(event_record(store, "egress.denied", NULL, sandbox,
+                                  json_pack("{ss so s{so}}", "kind", kind, "host", json_sprintf("%c", host),
+                                            "reason", "message", json_sprintf("%.1s%c ", kind, host)),
+                                  &err),
+                     0);
+}
+
+static void assert_denials(struct denial_range range, const char *expected)
+{
+    autojson json_t *denials = NULL;
+    autofree_buffer struct buffer messages = {0};
+    assert_int_equal(denials_list(store, "id", range, &denials, &err), 0);
+    for (size_t i = 0; i < json_array_size(denials); i++)
+        buffer_append_string(&messages, denial_message(json_array_get(denials, i)));
+    assert_string_equal(buffer_string(&messages), expected);
+}
+
+static void test_denials_are_distinct_ordered_and_bounded(void **state)
+{
+    deny("id", "dns", 'A');
+    deny("id", "connection", 'A');
+    deny("id", "dns", 'B');
+    deny("other", "connection", 'B');
+    deny("id", "connection", 'A');
+    assert_denials((struct denial_range){.until_seq = INT64_MAX}, "cA dB ");
+    assert_denials((struct denial_range){.until_seq = 1}, "dA ");
+    assert_denials((struct denial_range){.after_seq = 2, .until_seq = INT64_MAX}, "dB cA ");
+
+    for (char host = 'a'; host <= 'z'; host++)
+        deny("id", "request", host);
+    assert_denials((struct denial_range){.until_seq = INT64_MAX},
+                   "cA dB ra rb rc rd re rf rg rh ri rj rk rl rm rn ro rp rq rr ");
+    assert_denials((struct denial_range){.until_seq = INT64_MAX, .latest = true},
+                   "rg rh ri rj rk rl rm rn ro rp rq rr rs rt ru rv rw rx ry rz ");
 }
 
 static void test_a_failed_migration_leaves_nothing_behind(void **state)
@@ -268,6 +359,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         store_test(test_each_database_keeps_a_seed_of_its_own),
         store_test(test_a_later_schema_is_refused_and_left_alone),
+        store_test(test_the_first_schema_is_brought_up_to_date),
+        store_test(test_denials_are_distinct_ordered_and_bounded),
         store_test(test_a_failed_migration_leaves_nothing_behind),
         store_test(test_a_file_that_is_no_database_is_refused),
         store_test(test_tokens_end_with_their_key),
