@@ -1,5 +1,5 @@
 # What a sandbox may do and use. Every value below is the default.
-# After a change, run `berm policy check`. New sandboxes pick it up; live ones keep what they started with.
+# After a change, run `berm policy check`. New sandboxes pick it up; live ones follow only `egress`.
 version: 1
 
 isolation: container                 # the weakest tier allowed
@@ -13,3 +13,15 @@ limits:                              # for each sandbox
   disk: 4GiB                         # all that it writes, /tmp included
   processes: 512                     # threads count too
   lifetime: 1h
+
+# With no `egress`, a sandbox reaches nothing. `berm policy suggest` proposes rules. They look like this:
+#egress:
+#  - host: "*.docs.example.com"      # any depth, never the apex; ports 80 and 443
+#  - host: db.internal.example.com
+#    ports: [5432]
+#    addresses: [10.2.0.0/16]        # a private range must be listed
+#  - host: api.example.com
+#    methods: [GET, POST]
+#    paths: [/v1/*]
+#    secrets:                        # store the value with `berm secret set example-key`
+#      - {name: example-key, format: "Bearer {}", env: EXAMPLE_API_KEY}

@@ -1,6 +1,7 @@
-/* Builds rules, hosts and addresses from text that is known to be sound. */
+/* Builds rules, narrowings, hosts and addresses from text that is known to be sound. */
 #pragma once
 
+#include "policy/narrowing.h"
 #include "policy/policy.h"
 #include "support.h"
 
@@ -36,6 +37,25 @@ static inline struct destination destination_of(const char *authority)
     if (authority_parse(authority, &destination.host, &destination.port) < 0)
         fail_msg("not an authority: %s", authority);
     return destination;
+}
+
+/* JSON, written with single quotes. */
+static inline int parse_network(const char *text, struct narrowing *ret_narrowing, struct error *err)
+{
+    autofree char *copy = strdup(text);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    autojson json_t *network = json_loads(copy, JSON_ALLOW_NUL, NULL);
+    assert_non_null(network);
+    return narrowing_parse(network, ret_narrowing, err);
+}
+
+static inline struct narrowing narrowing_of(const char *text)
+{
+    struct narrowing narrowing;
+    struct error err;
+    assert_succeeded(parse_network(text, &narrowing, &err), &err);
+    return narrowing;
 }
 
 #define seeded_choice(array) ((array)[seeded_below(COUNT_OF(array))])

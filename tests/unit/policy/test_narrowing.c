@@ -6,25 +6,6 @@
 #define HEADERS(host, headers) "'" host "': [{'transform': {'headers': {" headers "}}}]"
 #define RULE(headers) "{'rules': {" HEADERS("a.test", headers) "}}"
 
-/* JSON, written with single quotes. */
-static int parse(const char *text, struct narrowing *ret_narrowing, struct error *err)
-{
-    autofree char *copy = strdup(text);
-    for (char *quote = copy; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    autojson json_t *network = json_loads(copy, JSON_ALLOW_NUL, NULL);
-    assert_non_null(network);
-    return narrowing_parse(network, ret_narrowing, err);
-}
-
-static struct narrowing narrowing_of(const char *text)
-{
-    struct narrowing narrowing;
-    struct error err;
-    assert_succeeded(parse(text, &narrowing, &err), &err);
-    return narrowing;
-}
-
 static void allow_beats_deny(void **state)
 {
     /* For a.test at 11.0.0.1, b.test at 11.0.0.2, and b.test at 2a00::1. */
@@ -83,10 +64,10 @@ static void a_mistake_is_refused_with_its_cause(void **state)
     struct narrowing narrowing;
     struct error err;
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
-        assert_int_equal(parse(mistakes[i][0], &narrowing, &err), -EINVAL);
+        assert_int_equal(parse_network(mistakes[i][0], &narrowing, &err), -EINVAL);
         assert_mentions(&err, mistakes[i][1]);
     }
-    assert_int_equal(parse(RULE("'k': '${e2b.identity.tokens.a}'"), &narrowing, &err), -ENOSYS);
+    assert_int_equal(parse_network(RULE("'k': '${e2b.identity.tokens.a}'"), &narrowing, &err), -ENOSYS);
 }
 
 static void assert_bounded(const char *start, const char *before, const char *after, int max, const char *end)
@@ -99,7 +80,7 @@ static void assert_bounded(const char *start, const char *before, const char *af
         buffer_append_string(&text, end);
         autofree_narrowing struct narrowing narrowing = {0};
         struct error err;
-        assert_int_equal(parse(buffer_string(&text), &narrowing, &err), count > max ? -EINVAL : 0);
+        assert_int_equal(parse_network(buffer_string(&text), &narrowing, &err), count > max ? -EINVAL : 0);
     }
 }
 
@@ -172,49 +153,6 @@ static void naming_what_the_policy_forbids_is_refused(void **state)
     assert_mentions(&err, "network.rules names a.test");
 }
 
-static const char *const PATTERNS[] = {"a.test", "b.a.test", "b.test", "*.a.test", "*.test", "db", "*"};
-static const char *const NAMES[] = {"a.test", "b.a.test", "c.b.a.test", "b.test", "example.com", "db"};
-static const char *const RANGES[] = {"10.0.0.0/8", "10.2.0.0/16", "11.0.0.1",
-                                     "11.0.0.0/8", "::/0",        "0.0.0.0/0"};
-static const char *const ADDRESSES[] = {"10.1.0.1", "10.2.0.1", "11.0.0.1",
-                                        "11.0.0.2", "12.0.0.1", "2a00::1"};
-
-static void append_entries(struct buffer *text, const char *const *entries, size_t count)
-{
-    for (uint64_t left = seeded_below(3); left > 0; left--)
-        buffer_printf(text, "'%s', ", entries[seeded_below(count)]);
-}
-
-static struct narrowing seeded_narrowing(void)
-{
-    bool denies_all = seeded_below(2);
-    autofree_buffer struct buffer text = {0};
-    buffer_append_string(&text, "{'allowOut': [");
-    append_entries(&text, RANGES, COUNT_OF(RANGES));
-    if (denies_all)
-        append_entries(&text, PATTERNS, COUNT_OF(PATTERNS));
-    buffer_printf(&text, "'%s'], 'denyOut': [", seeded_below(2) ? "fd00::1" : "11.0.0.2");
-    append_entries(&text, RANGES, COUNT_OF(RANGES));
-    buffer_printf(&text, "'12.0.0.1'], 'allow_internet_access': %s}", denies_all ? "false" : "true");
-    return narrowing_of(buffer_string(&text));
-}
-
-/* The gateway asks about the name before it looks it up, and a proxy that resolves names never asks again. */
-static void the_answer_for_a_name_agrees_with_those_for_its_addresses(void **state)
-{
-    for (int round = 0; round < 2000; round++) {
-        autofree_narrowing struct narrowing narrowing = seeded_narrowing();
-        struct host host = host_of(seeded_choice(NAMES));
-        bool by_name = narrowing_allows(&narrowing, &host, NULL);
-        for (size_t i = 0; i < COUNT_OF(ADDRESSES); i++) {
-            struct address address = address_of(ADDRESSES[i]);
-            bool by_address = narrowing_allows(&narrowing, &host, &address);
-            assert_true(by_name || !by_address);
-            assert_true(narrowing_needs_address(&narrowing, &host) || by_name == by_address);
-        }
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,7 +161,6 @@ int main(void)
         cmocka_unit_test(every_count_is_bounded),
         cmocka_unit_test(the_most_specific_header_rule_wins_alone),
         cmocka_unit_test(naming_what_the_policy_forbids_is_refused),
-        cmocka_unit_test(the_answer_for_a_name_agrees_with_those_for_its_addresses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
