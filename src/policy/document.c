@@ -87,7 +87,7 @@ static const char *find_slip(const char *line)
         return "no space after the colon; write `name: value`";
     if (rest[strspn(rest, " ")] == '=')
         return "`=` in place of a colon; write `name: value`";
-    if (after_prefix(rest, ": [") && strstr(rest, "]:"))
+    if (after_prefix(rest, ": [") && after_prefix(rest + strcspn(rest, "]\"'"), "]:"))
         return "YAML reads [ as the start of a list; put the address in quotes";
     return NULL;
 }

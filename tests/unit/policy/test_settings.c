@@ -127,6 +127,15 @@ static void mistakes_and_unenforced_fields_are_refused(void **state)
     }
 }
 
+static void a_quoted_address_is_not_blamed_for_a_later_slip(void **state)
+{
+    const char *text = "version: 1\nupstream:\n  dns: [\"[::1]:53\"]\n\tca_file: /a.pem\n";
+    struct settings settings;
+    struct error err;
+    assert_int_equal(settings_parse("berm.yaml", text, strlen(text), &settings, &err), -EINVAL);
+    assert_mentions(&err, "berm.yaml:4: a tab");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +144,7 @@ int main(void)
         cmocka_unit_test(each_field_is_read),
         cmocka_unit_test(the_upstream_and_tls_are_read),
         cmocka_unit_test(mistakes_and_unenforced_fields_are_refused),
+        cmocka_unit_test(a_quoted_address_is_not_blamed_for_a_later_slip),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
