@@ -14,7 +14,7 @@ enum {
 
 struct api {
     struct registry registry;
-    char url[96];
+    char url[HOST_SIZE + sizeof("https://[]:65535")];
     bool listening;
     int64_t rejections_recorded_ms;
     uint64_t rejections_unrecorded;

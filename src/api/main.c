@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "api/certificate.h"
 #include "api/command_ending.h"
 #include "api/router.h"
 #include "base/clock.h"
@@ -31,6 +32,7 @@ static const int STOP_SIGNALS[] = {SIGTERM, SIGINT, SIGUSR1};
 struct server {
     struct api api;
     struct http_server *http;
+    struct certificate certificate;
     struct event *signals[COUNT_OF(STOP_SIGNALS)];
     struct event *idle_check;
     bool on_demand;
@@ -46,17 +48,21 @@ static int read_options(struct server *server, int argc, char **argv, struct err
     return r == 0 && argc == 3 ? listen_address_parse(argv[2], &settings->listen, err) : r;
 }
 
-static int describe_address(const struct listen_address *address, char *url, size_t size, struct error *err)
+static int describe_address(struct server *server, const struct listen_address *address, struct error *err)
 {
     char host[INET6_ADDRSTRLEN];
     char port[sizeof("65535")];
     if (getnameinfo((const struct sockaddr *)&address->socket_address, address->size, host, sizeof(host),
                     port, sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return fail(err, -EINVAL, "describe the listening address");
-    bool six = address->socket_address.ss_family == AF_INET6;
     /* Nobody can connect to "every address". */
     const char *shown = string_equal(host, "0.0.0.0") ? "127.0.0.1" : string_equal(host, "::") ? "::1" : host;
-    format_string(url, size, "http://%s%s%s:%s", six ? "[" : "", shown, six ? "]" : "", port);
+    struct api *api = &server->api;
+    bool tls = api->registry.settings.tls.certificate[0];
+    struct host named = certificate_choose_host(&server->certificate, shown);
+    bool six = strchr(named.text, ':');
+    if (!format_string(api->url, sizeof(api->url), "%s://%s%s%s:%s", tls ? "https" : "http", six ? "[" : "", named.text, six ? "]" : "", port))
+        return fail(err, -ENAMETOOLONG, "describe the listening address");
     return 0;
 }
 
@@ -64,8 +70,10 @@ static int listen_on_network(struct server *server, struct error *err)
 {
     struct api *api = &server->api;
     struct listen_address address = api->registry.settings.listen;
-    int r = describe_address(&address, api->url, sizeof(api->url), err);
-    if (r < 0 || server->on_demand)
+    const struct tls_settings *tls = &api->registry.settings.tls;
+    int r = tls->certificate[0] ? certificate_serve(&server->certificate, tls, server->http, api->registry.loop, err) : 0;
+    /* A server that will not listen wants only the certificate's name. */
+    if ((r < 0 && !server->on_demand) || (r = describe_address(server, &address, err)) < 0 || server->on_demand)
         return r;
 
     const int on = 1;
@@ -76,7 +84,7 @@ static int listen_on_network(struct server *server, struct error *err)
         getsockname(listener, name, &address.size) < 0)
         return fail_errno(err, "listen on %s", api->url);
     api->listening = true;
-    r = describe_address(&address, api->url, sizeof(api->url), err);
+    r = describe_address(server, &address, err);
     return r < 0 ? r : http_server_listen(server->http, move_fd(&listener), err);
 }
 
@@ -216,6 +224,7 @@ static int serve(struct server *server, int argc, char **argv, struct error *err
 static void shut_down(struct server *server)
 {
     struct registry *registry = &server->api.registry;
+    certificate_release(&server->certificate);
     /* Calls go first, as they point into the sandboxes. */
     if (server->http)
         http_server_free(server->http);

@@ -17,6 +17,8 @@ enum {
     ERROR_SIZE_MAX = 1024 * 1024,
 };
 
+int (*api_start_tls)(struct http_client *client, const char *host, struct error *err);
+
 void api_close(struct api *api)
 {
     http_client_close(&api->http);
@@ -34,8 +36,8 @@ int api_open(struct api *api, struct error *err)
     int r = server_url_parse(url, &api->url, err);
     if (r < 0)
         return fail_within(err, r, "BERM_URL");
-    if (api->url.tls)
-        return refuse(err, -ENOTSUP, "BERM_URL: this version of berm lacks https; use an http:// address");
+    if (api->url.tls && !api_start_tls)
+        return refuse(err, -ENOTSUP, "BERM_URL: https needs the program berm-full beside berm");
     api->token = getenv("BERM_API_KEY");
     if (api->token && !http_is_header_value(api->token))
         return refuse(err, -EINVAL, "BERM_API_KEY holds a line break or another control character");
@@ -132,12 +134,14 @@ static int reconnect(struct api *api, struct error *err)
 {
     http_client_close(&api->http);
     int fd = api->remote ? connect_remotely(api, err) : connect_locally(api, err);
-    if (fd < 0) {
-        copy_string(api->error_code, sizeof(api->error_code), "server_unreachable");
-        return fd;
-    }
-    http_client_init(&api->http, fd, REPLY_TIMEOUT_MS);
-    return 0;
+    if (fd >= 0)
+        http_client_init(&api->http, fd, CONNECT_TIMEOUT_MS);
+    int r = fd >= 0 && api->url.tls ? api_start_tls(&api->http, api->url.host, err) : fd;
+    if (r >= 0)
+        return 0;
+    http_client_close(&api->http);
+    copy_string(api->error_code, sizeof(api->error_code), "server_unreachable");
+    return r;
 }
 
 static int read_refusal(struct api *api, struct error *err)
@@ -206,6 +210,10 @@ int api_send(struct api *api, const struct api_request *request, struct error *e
         if (r >= 0)
             r = send_once(api, &message, err);
     }
+    if (r == -ECONNRESET && api->remote && !api->url.tls)
+        return refuse(
+            err, r,
+            "the server closed the connection without replying; if it has TLS, BERM_URL needs https://");
     return r;
 }
 
@@ -244,6 +252,27 @@ int api_list(struct api *api, const char *path, json_t **ret_array, struct error
 {
     int r = api_send(api, &(struct api_request){.method = "GET", .path = path}, err);
     return r < 0 ? r : read_json(api, JSON_ARRAY, ret_array, err);
+}
+
+int api_list_events(struct api *api, const char *id, json_t **ret_events, struct error *err)
+{
+    autojson json_t *events = json_array();
+    for (json_int_t after = 0;;) {
+        autojson json_t *page = NULL;
+        int r =
+            api_list(api, api_path("/sandboxes/%s/events?after=%lld", id, (long long)after).text, &page, err);
+        if (r < 0)
+            return r;
+        json_int_t last =
+            json_integer_value(json_object_get(json_array_get(page, json_array_size(page) - 1), "seq"));
+        if (last <= after) {
+            *ret_events = move_pointer(events);
+            return 0;
+        }
+        if (json_array_extend(events, page) < 0)
+            return fail(err, -ENOMEM, "list events");
+        after = last;
+    }
 }
 
 struct api_path api_path(const char *format, ...)

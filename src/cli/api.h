@@ -27,6 +27,9 @@ struct api {
 void api_close(struct api *api);
 #define autoclose_api __attribute__((cleanup(api_close)))
 
+/* Only berm-full sets this, and so speaks https. */
+extern int (*api_start_tls)(struct http_client *client, const char *host, struct error *err);
+
 must_check int api_open(struct api *api, struct error *err);
 
 /* Prefers the local socket if it leads to the server at BERM_URL, whose key is usually an agent's. */
@@ -59,6 +62,9 @@ must_check int api_call(struct api *api, const char *method, const char *path, c
                         json_t **ret_object, struct error *err);
 
 must_check int api_list(struct api *api, const char *path, json_t **ret_array, struct error *err);
+
+/* All of a sandbox's, page by page. */
+must_check int api_list_events(struct api *api, const char *id, json_t **ret_events, struct error *err);
 
 struct api_path {
     char text[1024];

@@ -66,6 +66,12 @@ static int on_start(void *context, json_int_t pid, struct error *err)
                        err);
 }
 
+static int pass_output(void *context, int fd, const uint8_t *data, size_t size, struct error *err)
+{
+    int r = relay_before_write(fd, size, err);
+    return r < 0 ? r : stream_pass_output(context, fd, data, size, err);
+}
+
 static int capture_output(void *context, int fd, const uint8_t *data, size_t size, struct error *err)
 {
     struct outcome *outcome = ((struct running *)context)->outcome;
@@ -83,10 +89,11 @@ static void follow(struct api *api, struct running *running)
     struct error err;
     struct outcome *outcome = running->outcome;
     autofree_stream struct stream stream = {0};
-    struct stream_sink sink = {.on_output = outcome->json ? capture_output : stream_pass_output,
+    struct stream_sink sink = {.on_output = outcome->json ? capture_output : pass_output,
                                .on_start = on_start,
                                .on_gap = outcome->json ? capture_gap : stream_report_gap,
                                .context = running};
+    api->http.before_wait = relay_before_read;
     int r = stream_read(&stream, &api->http, &sink, &err);
     relay_stop();
 

@@ -1,22 +1,44 @@
+/* Built twice. Every shared library delays each `berm run`, so berm loads only Jansson, and hands what needs
+ * YAML, seccomp or TLS over to berm-full. */
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/paths.h"
+#include "cli/api.h"
 #include "cli/outcome.h"
 #include "cli/print.h"
 #include "cli/verb.h"
+#include "http/client_tls.h"
 
 static const struct verb *const VERBS[] = {
-    &VERB_RUN,          &VERB_SERVE,        &VERB_ENV,           &VERB_SANDBOX_CREATE, &VERB_SANDBOX_LS,
-    &VERB_SANDBOX_INFO, &VERB_SANDBOX_EXEC, &VERB_SANDBOX_SHELL, &VERB_SANDBOX_CP,     &VERB_SANDBOX_LOGS,
-    &VERB_SANDBOX_KILL, &VERB_POLICY_CHECK, &VERB_KEY_CREATE,    &VERB_KEY_LS,         &VERB_KEY_ROTATE,
-    &VERB_KEY_REVOKE,   &VERB_SECRET_SET,   &VERB_SECRET_LS,     &VERB_SECRET_RM,
+    &VERB_RUN,
+    &VERB_SERVE,
+    &VERB_ENV,
+    &VERB_SANDBOX_CREATE,
+    &VERB_SANDBOX_LS,
+    &VERB_SANDBOX_INFO,
+    &VERB_SANDBOX_EXEC,
+    &VERB_SANDBOX_SHELL,
+    &VERB_SANDBOX_CP,
+    &VERB_SANDBOX_LOGS,
+    &VERB_SANDBOX_KILL,
+    &VERB_POLICY_CHECK,
+    &VERB_POLICY_EXPLAIN,
+    &VERB_POLICY_DIFF,
+    &VERB_POLICY_SUGGEST,
+    &VERB_KEY_CREATE,
+    &VERB_KEY_LS,
+    &VERB_KEY_ROTATE,
+    &VERB_KEY_REVOKE,
+    &VERB_SECRET_SET,
+    &VERB_SECRET_LS,
+    &VERB_SECRET_RM,
 };
 
 /* Names that berm's interface reserves. */
 static const char *const LACKING[] = {
-    "sandbox pause",  "sandbox resume", "sandbox snapshot", "sandbox fork", "sandbox diff",
-    "policy explain", "policy diff",    "policy suggest",   "image",        "audit",
-    "usage",          "doctor",         "selftest",         "mcp",
+    "sandbox pause", "sandbox resume", "sandbox snapshot", "sandbox fork", "sandbox diff", "image",
+    "audit",         "usage",          "doctor",           "selftest",     "mcp",
 };
 
 static const char EXAMPLES[] =
@@ -99,6 +121,23 @@ static int report_usage(const struct verb *verb, const struct options *options, 
     return outcome_finish(&outcome);
 }
 
+/* Returns only on failure. */
+static int hand_over(char **argv, struct error *err)
+{
+    char program[PATH_MAX];
+    int r = sibling_program("berm-full", program, err);
+    if (r < 0)
+        return r;
+    (void)execv(program, argv);
+    return fail_errno(err, "run %s", program);
+}
+
+static bool needs_tls(void)
+{
+    const char *url = getenv("BERM_URL");
+    return url && after_prefix(url, "https://");
+}
+
 static int run_verb(const struct verb *verb, int argc, char **argv, bool help)
 {
     struct error err;
@@ -110,7 +149,7 @@ static int run_verb(const struct verb *verb, int argc, char **argv, bool help)
         status = report_usage(verb, &options, &err);
     } else if ((status = verb->run(&options, &err)) < 0) {
         complain("%s", err.message);
-        status = EXIT_FAILURE;
+        status = verb->answers_by_status ? STATUS_USAGE : EXIT_FAILURE;
     }
     if (status != 0 && verb->after_failure)
         verb->after_failure();
@@ -145,6 +184,9 @@ int main(int argc, char **argv)
     /* An inherited SIG_IGN would hide how the launcher exited. */
     if (!fill_standard_streams() || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
         return STATUS_BERM_FAILED;
+#ifdef BERM_FULL
+    api_start_tls = http_client_start_tls;
+#endif
     struct error err;
     if (argc > 1 && string_equal(argv[1], "--version"))
         return print_line("berm " BERM_VERSION, &err) < 0;
@@ -158,8 +200,16 @@ int main(int argc, char **argv)
     if (string_equal(argv[next], "--help") || string_equal(argv[next], "-h"))
         return show_verbs(group, 0);
 
-    for (size_t i = 0; i < COUNT_OF(VERBS); i++)
-        if (in_group(VERBS[i], group) && string_equal(VERBS[i]->name, argv[next]))
-            return run_verb(VERBS[i], argc - next, argv + next, help);
+    for (size_t i = 0; i < COUNT_OF(VERBS); i++) {
+        const struct verb *verb = VERBS[i];
+        if (!in_group(verb, group) || !string_equal(verb->name, argv[next]))
+            continue;
+        /* Where only TLS is missing, the verb reports that in its own way. */
+        if ((!verb->run || (needs_tls() && !api_start_tls)) && hand_over(argv, &err) < 0 && !verb->run) {
+            complain("%s", err.message);
+            return STATUS_USAGE;
+        }
+        return run_verb(verb, argc - next, argv + next, help);
+    }
     return refuse_verb(group, argv[next]);
 }

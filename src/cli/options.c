@@ -21,6 +21,7 @@ static const struct option LONG_OPTIONS[] = {
     {"mount", required_argument, NULL, OPTION_MOUNT},
     {"offset", required_argument, NULL, OPTION_OFFSET},
     {"policy", required_argument, NULL, OPTION_POLICY},
+    {"registries", no_argument, NULL, OPTION_REGISTRIES},
     {"role", required_argument, NULL, OPTION_ROLE},
     {"tier", required_argument, NULL, OPTION_TIER},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},

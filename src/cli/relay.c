@@ -1,12 +1,14 @@
 #include "cli/relay.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ttydefaults.h>
 
+#include "base/clock.h"
 #include "cli/outcome.h"
 #include "cli/print.h"
 #include "cli/terminal.h"
@@ -15,6 +17,7 @@ enum {
     INPUT_READ_SIZE = 128 * 1024,
     BACKGROUND_RETRY_MS = 100,
     KILL_PATIENCE_SECONDS = 1,
+    SIGNAL_THREAD_DELAY_MS = 5,
 };
 
 static const int FORWARDED_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
@@ -25,6 +28,7 @@ static struct {
     struct api_path command;
     bool terminal;
     int signal_pipe[2];
+    int64_t signal_thread_due_ms; /* 0 unless it is still to be started */
     atomic_bool started;
     atomic_bool stopped;
     atomic_bool interrupted;
@@ -200,8 +204,31 @@ int relay_start(const struct api *api, const char *command_path, bool input, str
     relay.server = api_twin(api);
     relay.command = api_path("%s", command_path);
     relay.started = true;
-    int r = start_thread(carry_signals, err);
-    return r >= 0 && input ? start_thread(carry_input, err) : r;
+    relay.signal_thread_due_ms = clock_boot_ms() + SIGNAL_THREAD_DELAY_MS;
+    return input ? start_thread(carry_input, err) : 0;
+}
+
+static int start_signal_thread(struct error *err)
+{
+    relay.signal_thread_due_ms = 0;
+    return start_thread(carry_signals, err);
+}
+
+int relay_before_read(int fd, struct error *err)
+{
+    if (relay.signal_thread_due_ms == 0 || relay.stopped)
+        return 0;
+    int64_t left_ms = relay.signal_thread_due_ms - clock_boot_ms();
+    bool ready = left_ms > 0 && !relay.interrupted && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)left_ms) > 0;
+    return ready ? 0 : start_signal_thread(err);
+}
+
+int relay_before_write(int fd, size_t size, struct error *err)
+{
+    if (relay.signal_thread_due_ms == 0)
+        return 0;
+    bool ready = size <= PIPE_BUF && poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) > 0;
+    return ready ? 0 : start_signal_thread(err);
 }
 
 void relay_stop(void)

@@ -12,6 +12,11 @@ must_check int relay_prepare(bool terminal, struct error *err);
 /* `command_path` is the command's place in the API. */
 must_check int relay_start(const struct api *api, const char *command_path, bool input, struct error *err);
 
+/* A command that ends within a few milliseconds is spared the thread for signals. One of these two must
+ * therefore come before anything that may wait. */
+must_check int relay_before_read(int fd, struct error *err);
+must_check int relay_before_write(int fd, size_t size, struct error *err);
+
 /* Sends a signal to the command, from the calling thread. */
 void relay_signal(int signal);
 

@@ -14,11 +14,15 @@ struct verb {
     const char *help;
     struct syntax syntax;
 
-    /* Returns the exit status, or a negative errno for the caller to report. */
+    /* Returns the exit status, or a negative errno for the caller to report. NULL if only berm-full has it.
+     */
     int (*run)(const struct options *options, struct error *err);
 
     /* It exits with a command's status, so that its own failures need one that commands rarely use. */
     bool runs_command;
+
+    /* Status 1 is an answer, so its failures give STATUS_USAGE. */
+    bool answers_by_status;
 
     /* If not NULL, this is said in place of any usage mistake, whose message might repeat a secret. */
     const char *discreet_usage;
@@ -28,7 +32,7 @@ struct verb {
 
 extern const struct verb VERB_ENV, VERB_RUN, VERB_SERVE;
 extern const struct verb VERB_KEY_CREATE, VERB_KEY_LS, VERB_KEY_REVOKE, VERB_KEY_ROTATE;
-extern const struct verb VERB_POLICY_CHECK;
+extern const struct verb VERB_POLICY_CHECK, VERB_POLICY_DIFF, VERB_POLICY_EXPLAIN, VERB_POLICY_SUGGEST;
 extern const struct verb VERB_SECRET_LS, VERB_SECRET_RM, VERB_SECRET_SET;
 extern const struct verb VERB_SANDBOX_CP, VERB_SANDBOX_CREATE, VERB_SANDBOX_EXEC, VERB_SANDBOX_INFO,
     VERB_SANDBOX_KILL, VERB_SANDBOX_LOGS, VERB_SANDBOX_LS, VERB_SANDBOX_SHELL;

@@ -62,6 +62,8 @@ void http_client_init(struct http_client *client, int fd, int timeout_ms)
 
 void http_client_close(struct http_client *client)
 {
+    if (client->layer)
+        move_pointer(client->layer)->release(client->session);
     close_fd(&client->fd);
     buffer_free(&client->body);
     http_parser_reset(&client->reply);
@@ -74,17 +76,38 @@ bool http_client_reusable(const struct http_client *client)
     return !client->in_use || (client->reply.stage == HTTP_AT_END && client->reply.keep_alive);
 }
 
+static ssize_t send_some(const struct http_client *client, const void *data, size_t size)
+{
+    if (client->layer)
+        return client->layer->send(client->session, data, size);
+    ssize_t count = send(client->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return count < 0 ? negative_errno() : count;
+}
+
+static ssize_t receive_some(const struct http_client *client, void *data, size_t size, bool peek)
+{
+    if (client->layer)
+        return client->layer->receive(client->session, data, size, peek);
+    ssize_t count = recv(client->fd, data, size, MSG_DONTWAIT | (peek ? MSG_PEEK : 0));
+    return count < 0 ? negative_errno() : count;
+}
+
+/* A readable socket does not tell, since TLS sends messages of its own. */
+static bool peer_has_answered(const struct http_client *client)
+{
+    return receive_some(client, &(uint8_t){0}, 1, true) != -EAGAIN;
+}
+
 static int send_all(struct http_client *client, const struct buffer *bytes, struct error *err)
 {
     if (bytes->failed)
         return fail(err, -ENOMEM, "compose a request");
     for (size_t sent = 0; sent < bytes->length;) {
-        ssize_t count =
-            send(client->fd, bytes->data + sent, bytes->length - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-        int r = count < 0 ? negative_errno() : 0;
+        ssize_t count = send_some(client, bytes->data + sent, bytes->length - sent);
+        int r = count < 0 ? (int)count : 0;
         if (r == -EAGAIN) {
             r = wait_for(client->fd, POLLIN | POLLOUT, client->timeout_ms);
-            if (r > 0 && (r & POLLIN))
+            if (r > 0 && (r & POLLIN) && peer_has_answered(client))
                 r = -EPIPE;
         }
         if (r < 0)
@@ -125,7 +148,7 @@ int http_client_send(struct http_client *client, const struct http_client_reques
 
 int http_client_write(struct http_client *client, const void *data, size_t size, struct error *err)
 {
-    if (wait_for(client->fd, POLLIN, 0) > 0)
+    if (peer_has_answered(client))
         return fail(err, -EPIPE, "send to the server");
     autofree_buffer struct buffer chunk = {0};
     buffer_printf(&chunk, "%zx\r\n", size);
@@ -175,7 +198,12 @@ int http_client_read(struct http_client *client, struct error *err)
 {
     if (client->reply.stage == HTTP_AT_END)
         return 0;
-    int r = wait_for(client->fd, POLLIN, client->timeout_ms);
+    int r = client->before_wait ? client->before_wait(client->fd, err) : 0;
+    if (r < 0)
+        return r;
+    /* A layer may hold bytes that the socket no longer shows. */
+    if (!client->layer || !peer_has_answered(client))
+        r = wait_for(client->fd, POLLIN, client->timeout_ms);
     if (r < 0)
         return fail(err, r, "wait for the server");
 
@@ -183,11 +211,11 @@ int http_client_read(struct http_client *client, struct error *err)
     autofree uint8_t *space = malloc(READ_SIZE);
     if (!space)
         return fail(err, -ENOMEM, "read from the server");
-    ssize_t count = recv(client->fd, space, READ_SIZE, MSG_DONTWAIT);
-    if (count == 0 || (count < 0 && errno == ECONNRESET))
+    ssize_t count = receive_some(client, space, READ_SIZE, false);
+    if (count == 0 || count == -ECONNRESET)
         return end_input(client, count == 0, err);
     if (count < 0)
-        return errno == EAGAIN ? 1 : fail_errno(err, "read from the server");
+        return count == -EAGAIN ? 1 : fail(err, (int)count, "read from the server");
     r = parse(client, space, (size_t)count, err);
     return r < 0 ? r : 1;
 }

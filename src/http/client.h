@@ -1,16 +1,30 @@
 /* A blocking HTTP/1.1 client on one connection, with one request at a time. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 #include "http/parser.h"
+
+/* Stands between a client and its socket. No call waits: each gives a count or a negative errno. */
+struct http_client_layer {
+    ssize_t (*send)(void *session, const void *data, size_t size);
+    ssize_t (*receive)(void *session, void *data, size_t size, bool peek);
+    void (*release)(void *session);
+};
 
 struct http_client {
     int fd;
     int timeout_ms;     /* for each wait on the peer; -1 for none */
     struct buffer body; /* the reply's bytes that have come; the caller consumes them */
 
+    /* If not NULL, called before each wait for more of a reply. Its failure is the read's. */
+    int (*before_wait)(int fd, struct error *err);
+
     /* Private. */
+    const struct http_client_layer *layer; /* or NULL */
+    void *session;
     struct http_parser reply;
     int interim_replies;
     bool sending;

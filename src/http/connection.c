@@ -1,6 +1,7 @@
 /* One connection's life. All its callbacks are called from advance(), and http_* calls only schedule that. */
 #include "http/connection.h"
 
+#include <openssl/ssl.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -412,6 +413,14 @@ static void on_wake(evutil_socket_t fd, short what, void *connection)
     advance(connection);
 }
 
+static int accept_tls(struct http_connection *connection)
+{
+    SSL *session = SSL_new(connection->server->tls);
+    if (session)
+        SSL_set_accept_state(session);
+    return transport_start_tls(&connection->transport, session);
+}
+
 void connection_accept(struct http_server *server, int fd, bool local, bool surplus)
 {
     struct http_connection *connection = calloc(1, sizeof(*connection));
@@ -431,7 +440,7 @@ void connection_accept(struct http_server *server, int fd, bool local, bool surp
 
     connection->wake = evtimer_new(server->loop, on_wake, connection);
     if (transport_open(&connection->transport, server->loop, fd, local, advance, connection) < 0 ||
-        !connection->wake) {
+        !connection->wake || (!local && server->tls && accept_tls(connection) < 0)) {
         connection_close(connection);
         return;
     }

@@ -21,6 +21,7 @@ struct http_server {
     http_request_handler *handler;
     void *context;
     LIST_HEAD(, listener) listeners;
+    SSL_CTX *tls; /* for TCP, or NULL */
 
     /* Each connection is in one of these, longest-standing first. */
     struct connection_queue busy;

@@ -29,3 +29,7 @@ http_server = declare_dependency(
 http_client = declare_dependency(
   link_with: static_library('http_client', 'client.c', dependencies: http_syntax),
   dependencies: http_syntax)
+
+http_client_tls = declare_dependency(
+  link_with: static_library('http_client_tls', 'client_tls.c', dependencies: [http_client, libssl, threads]),
+  dependencies: [http_client, libssl, threads])

@@ -1,4 +1,5 @@
 /* Listeners, and the choice of which connections get room. */
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -62,7 +63,14 @@ void http_server_free(struct http_server *server)
     close_all(&server->busy);
     close_all(&server->idle);
     close_all(&server->surplus);
+    SSL_CTX_free(server->tls);
     free(server);
+}
+
+void http_server_use_tls(struct http_server *server, SSL_CTX *context)
+{
+    SSL_CTX_free(server->tls);
+    server->tls = context;
 }
 
 size_t http_server_connection_count(const struct http_server *server)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <openssl/types.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -59,6 +60,9 @@ void http_server_free(struct http_server *server);
 
 /* Takes over a listening socket, TCP or Unix. */
 must_check int http_server_listen(struct http_server *server, int listener, struct error *err);
+
+/* Takes over the context. TCP connections that are accepted from now on speak TLS with it. */
+void http_server_use_tls(struct http_server *server, SSL_CTX *context);
 
 size_t http_server_connection_count(const struct http_server *server);
 

@@ -49,5 +49,5 @@ def test_help_has_examples_and_only_real_options(cli, verb):
 
 def test_other_verbs_are_refused(cli):
     assert "lacks `berm sandbox pause`" in cli("sandbox", "pause", "id", status=1).stderr
-    assert "lacks `berm secret`" in cli("secret", "ls", status=1).stderr
+    assert "lacks `berm audit`" in cli("audit", "tail", status=1).stderr
     assert "there is no `berm sandbox rm`" in cli("sandbox", "rm", status=2).stderr

@@ -241,7 +241,7 @@ def test_everything_works_over_tcp(berm, tmp_path):
         ({"BERM_API_KEY": "e2b_wrong"}, "unauthenticated", "not valid"),
         ({"BERM_API_KEY": "a\r\nX: y"}, "client_error", "BERM_API_KEY"),
         ({"BERM_URL": "http://127.0.0.1:9"}, "server_unreachable", "127.0.0.1"),
-        ({"BERM_URL": "https://127.0.0.1:9"}, "client_error", "https"),
+        ({"BERM_URL": "https://127.0.0.1:9"}, "server_unreachable", "127.0.0.1"),
         ({"BERM_URL": "127.0.0.1:9"}, "client_error", "BERM_URL"),
     ],
 )

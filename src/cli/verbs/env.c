@@ -91,7 +91,7 @@ const struct verb VERB_ENV = {
             "\n"
             "Examples:\n"
             "  eval \"$(berm env)\"\n"
-            "  berm env --policy ci --url http://sandboxes.example.com:7411 > ci.env\n",
+            "  berm env --policy ci --url https://sandboxes.example.com:7411 > ci.env\n",
     .syntax = {.options = OPTION_POLICY | OPTION_KEY | OPTION_URL},
     .run = env,
     .after_failure = print_dead_end,

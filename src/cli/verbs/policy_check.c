@@ -4,7 +4,8 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "cli/print.h"
-#include "cli/verb.h"
+#include "cli/review/policy_file.h"
+#include "cli/verbs/policy.h"
 #include "policy/files.h"
 #include "policy/units.h"
 
@@ -16,12 +17,6 @@ struct report {
     bool json;
     bool mistaken;
 };
-
-static bool has_suffix(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), suffix_length = strlen(suffix);
-    return length >= suffix_length && string_equal(text + length - suffix_length, suffix);
-}
 
 static const char *syscalls_of(const struct policy *policy)
 {
@@ -157,13 +152,13 @@ static void check_operand(struct report *report, const char *operand)
         (has_suffix(operand, "/" SETTINGS_NAME) && !has_suffix(operand, "policies/" SETTINGS_NAME));
     if (is_settings)
         check_settings(report, operand, true);
-    else if (strchr(operand, '/') || has_suffix(operand, ".yaml") || has_suffix(operand, ".yml"))
+    else if (operand_is_file(operand))
         check_policy(report, operand);
     else
         check_named_policy(report, operand);
 }
 
-static int check(const struct options *options, struct error *err)
+int policy_check(const struct options *options, struct error *err)
 {
     struct report report = {.files = json_array(), .json = option_given(options, OPTION_JSON)};
     int r = options->operands.count == 0 ? check_everything(&report, err) : 0;
@@ -175,18 +170,3 @@ static int check(const struct options *options, struct error *err)
     json_decref(report.files);
     return r < 0 ? r : report.mistaken;
 }
-
-const struct verb VERB_POLICY_CHECK = {
-    .group = "policy",
-    .name = "check",
-    .summary = "Find mistakes in policies, and show what each amounts to",
-    .usage = "[NAME|FILE...] [--json]",
-    .help = "With no argument it checks berm.yaml and every policy in $BERM_CONFIG (default: /etc/berm). An\n"
-            "argument is a file if it has a slash or ends in .yaml or .yml. No server is needed.\n"
-            "\n"
-            "Examples:\n"
-            "  berm policy check\n"
-            "  berm policy check default ./ci.yaml\n",
-    .syntax = {.options = OPTION_JSON, .operands_max = SIZE_MAX},
-    .run = check,
-};

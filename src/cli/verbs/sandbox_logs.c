@@ -3,30 +3,12 @@
 #include "cli/stream.h"
 #include "cli/verb.h"
 
-static int fetch_events(struct api *api, const char *id, json_t *events, struct error *err)
-{
-    for (json_int_t after = 0;;) {
-        autojson json_t *page = NULL;
-        int r =
-            api_list(api, api_path("/sandboxes/%s/events?after=%lld", id, (long long)after).text, &page, err);
-        if (r < 0)
-            return r;
-        json_int_t last =
-            json_integer_value(json_object_get(json_array_get(page, json_array_size(page) - 1), "seq"));
-        if (last <= after)
-            return 0;
-        if (json_array_extend(events, page) < 0)
-            return fail(err, -ENOMEM, "list events");
-        after = last;
-    }
-}
-
 static int print_events(struct api *api, const struct options *options, struct error *err)
 {
     static const struct column columns[COLUMNS_MAX] = {
         {"TIME", "time", NULL}, {"EVENT", "type", NULL}, {"KEY", "key", NULL}, {"DETAIL", "detail", NULL}};
-    autojson json_t *events = json_array();
-    int r = fetch_events(api, options->operands.items[0], events, err);
+    autojson json_t *events = NULL;
+    int r = api_list_events(api, options->operands.items[0], &events, err);
     return r < 0 ? r : print_listing(events, columns, option_given(options, OPTION_JSON), err);
 }
 

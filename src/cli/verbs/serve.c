@@ -11,7 +11,7 @@ const struct verb VERB_SERVE = {
     .summary = "Run the server in the foreground, for SDKs and other machines",
     .usage = "[--listen ADDRESS]",
     .help = "Options:\n"
-            "  --listen ADDRESS  where to accept HTTP (default: as in berm.yaml, or 127.0.0.1:7411)\n"
+            "  --listen ADDRESS  where to accept HTTP(S) (default: as in berm.yaml, or 127.0.0.1:7411)\n"
             "\n"
             "Every request there needs a key: see `berm env` and `berm key create`.\n"
             "\n"
