@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -79,8 +80,8 @@ def check(berm, *arguments, **options):
 
 @pytest.fixture
 def typed(berm):
-    """The file of the policy "typed"."""
-    path = berm.config / "policies/typed.yaml"
+    """The file of a new policy, so that no earlier version can stand in for it."""
+    path = berm.config / f"policies/typed-{uuid.uuid4().hex}.yaml"
     yield path
     path.unlink()
 
@@ -88,8 +89,10 @@ def typed(berm):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_reads_the_same(berm, typed, spelling):
     typed.write_bytes(SPELLINGS[spelling])
-    assert check(berm, "typed") == [{"file": str(typed), "error": None, "policy": MEANING}]
-    assert json.loads(berm.cli("sandbox", "create", "--policy", "typed", "--json").stdout)["limits"] == LIMITS
+    assert check(berm, typed.stem) == [{"file": str(typed), "error": None, "policy": MEANING}]
+    assert (
+        json.loads(berm.cli("sandbox", "create", "--policy", typed.stem, "--json").stdout)["limits"] == LIMITS
+    )
 
 
 @pytest.mark.parametrize(("old", "new", "line", "words"), MISTAKES)
@@ -97,16 +100,16 @@ def test_a_mistake_is_located_and_stops_every_sandbox(berm, typed, old, new, lin
     typed.write_text(PLAIN.replace(old, new))
     message = berm.cli("policy", "check", typed, status=1).stderr.removeprefix("berm: ").strip()
     assert message.startswith(f"{typed}:{line}: ") and words in message.removeprefix(f"{typed}:{line}: ")
-    refused = berm.run("echo ran", "--policy", "typed")
+    refused = berm.run("echo ran", "--policy", typed.stem)
     assert (refused.exit_code, refused.stdout, refused.reason["code"]) == (125, "", "invalid_policy")
     assert message in refused.reason["message"]
 
 
 def test_a_change_reaches_only_new_sandboxes(berm, typed):
     typed.write_text(PLAIN)
-    earlier = berm.cli("sandbox", "create", "--policy", "typed").stdout.strip()
+    earlier = berm.cli("sandbox", "create", "--policy", typed.stem).stdout.strip()
     typed.write_text(PLAIN.replace("false", "true"))
-    assert berm.run("sudo whoami", "--policy", "typed").stdout == "root\n"
+    assert berm.run("sudo whoami", "--policy", typed.stem).stdout == "root\n"
     assert berm.exec(earlier, "sudo whoami").exit_code == 1
 
 
