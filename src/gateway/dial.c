@@ -76,7 +76,7 @@ static int begin_tls(struct flow *flow)
     if (!flow->dial.with_tls)
         return continue_with(flow, NULL, 0);
     const struct host *host = &flow->attempt.destination.host;
-    int r = transport_start_tls(&flow->upstream.transport, SSL_new(flow->tenant->gateway->upstream_tls));
+    int r = side_start_tls(&flow->upstream, SSL_new(flow->tenant->gateway->upstream_tls));
     if (r < 0)
         return r;
     SSL *session = flow->upstream.transport.tls;

@@ -1,6 +1,7 @@
 #include "gateway/flow.h"
 
 #include <netinet/in.h>
+#include <openssl/ssl.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -13,16 +14,55 @@
 enum {
     /* Then other flows have their turn. */
     STEPS_IN_TURN = 16,
+    READS_IN_STEP = 32,
     LINGER_MS = 2000,
+
+    /* In bytes of data. */
+    TLS_MESSAGE_COST = 64 * 1024,
+    TLS_CREDIT_MAX = 100 * TLS_MESSAGE_COST,
 };
+
+/* OpenSSL handles key updates and refuses renegotiations for as long as they keep coming, all within one
+ * read. Only a shutdown makes it return. */
+static void on_tls_message(int sent, int version, int type, const void *data, size_t size, SSL *session,
+                           void *context)
+{
+    struct side *side = context;
+    if (type != SSL3_RT_HANDSHAKE && type != SSL3_RT_ALERT)
+        return;
+    side->tls_credit -= TLS_MESSAGE_COST;
+    if (side->tls_credit < 0)
+        SSL_set_shutdown(session, SSL_RECEIVED_SHUTDOWN);
+}
+
+int side_start_tls(struct side *side, SSL *session)
+{
+    int r = transport_start_tls(&side->transport, session);
+    if (r < 0)
+        return r;
+    side->tls_credit = TLS_CREDIT_MAX;
+    SSL_set_msg_callback(session, on_tls_message);
+    (void)SSL_set_msg_callback_arg(session, side);
+    return 0;
+}
+
+static void earn_credit(struct side *side, ssize_t count)
+{
+    if (count > 0 && side->tls_credit >= 0)
+        side->tls_credit = MIN(side->tls_credit + count, TLS_CREDIT_MAX);
+}
 
 bool side_fill(struct side *side)
 {
     bool moved = false;
-    while (side->transport.fd >= 0 && side->transport.readable && !side->input_ended &&
-           side->in.length < FLOW_BUFFER_SIZE) {
+    for (int i = 0; i < READS_IN_STEP && side->transport.fd >= 0 && side->transport.readable &&
+                    !side->input_ended && side->in.length < FLOW_BUFFER_SIZE;
+         i++) {
         static uint8_t chunk[FLOW_BUFFER_SIZE];
         ssize_t count = transport_read(&side->transport, chunk, sizeof(chunk));
+        earn_credit(side, count);
+        if (side->tls_credit < 0)
+            count = -EPROTO;
         if (count == -EAGAIN)
             break;
         if (count > 0)
@@ -41,6 +81,7 @@ int side_flush(struct side *side)
     if (side->out.length == 0 || !side->transport.writable)
         return FLOW_WAITS;
     ssize_t count = transport_write(&side->transport, &side->out);
+    earn_credit(side, count);
     return count < 0 ? (int)count : count > 0;
 }
 

@@ -25,7 +25,8 @@ struct side {
     struct buffer out;
     bool input_ended;
     bool output_ended;
-    int failure; /* why input ended, if not in good order */
+    int failure;        /* why input ended, if not in good order */
+    int64_t tls_credit; /* earned by data, and spent by TLS's own messages */
 };
 
 struct flow;
@@ -76,6 +77,10 @@ void flow_advance(void *flow);
 
 void flow_enter(struct flow *flow, flow_step *stage, int64_t timeout_ms);
 bool flow_is_overdue(const struct flow *flow);
+
+/* As transport_start_tls(). Input fails if the peer sends far more of TLS's own messages than its data needs.
+ */
+must_check int side_start_tls(struct side *side, SSL *session);
 
 /* Each returns whether anything changed. A fault in reading ends the side's input. */
 bool side_fill(struct side *side);

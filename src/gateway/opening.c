@@ -82,10 +82,10 @@ static int begin_http(struct flow *flow, const struct greeting *greeting)
     if (greeting->malformed || greeting->protocol == PROTOCOL_OTHER)
         return -EPERM;
     const struct host *expected = greeting->names_host ? &greeting->host : &flow->attempt.destination.host;
-    int r = greeting->protocol == PROTOCOL_TLS
-                ? transport_start_tls(&flow->guest.transport,
-                                      authority_impersonate(&flow->tenant->gateway->authority, expected))
-                : 0;
+    int r =
+        greeting->protocol == PROTOCOL_TLS
+            ? side_start_tls(&flow->guest, authority_impersonate(&flow->tenant->gateway->authority, expected))
+            : 0;
     return r < 0 ? r : inspection_begin(flow);
 }
 

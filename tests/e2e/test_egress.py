@@ -505,3 +505,25 @@ def test_a_host_behind_a_proxy_chains_through_it(own_berm, internet, resolves):
     (head,) = proxy.heads
     assert head.startswith(f"CONNECT {far_end}:443 HTTP/1.1\r\n")
     assert "Proxy-Authorization: Basic bWU6cGFzcw==\r\n" in head
+
+
+def test_tls_that_carries_no_data_cannot_occupy_the_gateway(online, internet):
+    docs = internet.host("docs.test")
+    script = r"""
+import ctypes
+libssl = ctypes.CDLL("libssl.so.3")
+for updates in (3, 1000):
+    link = dial("docs.test")
+    # The object's first two members, after its header, are its socket and its session.
+    session = ctypes.c_void_p.from_address(id(link._sslobj) + object.__basicsize__ + 8)
+    try:
+        for _ in range(updates):
+            assert libssl.SSL_key_update(session, 0) == 1
+            if libssl.SSL_do_handshake(session) != 1:
+                raise ConnectionError
+        link.sendall(b"GET / HTTP/1.1\r\nHost: docs.test\r\nConnection: close\r\n\r\n")
+        print(rest(link)[9:12].decode() or "cut")
+    except OSError:
+        print("cut")
+"""
+    assert python(allowed(online, docs.rule(**INSPECTED)), script).split() == ["200", "cut"]
