@@ -61,9 +61,7 @@ static void guard(struct scrubber *scrubber, const struct secret_binding *bindin
         return;
     autofree_buffer struct buffer encoded = {0};
     append_basic(&encoded, binding->basic_user, value);
-    buffer_truncate(&encoded, strcspn(buffer_string(&encoded), "="));
-    scrubber->patterns.failed |= encoded.failed;
-    scrubber_add(scrubber, buffer_string(&encoded));
+    scrubber_add_base64(scrubber, &encoded);
 }
 
 /* An echo may come back by another path than the one that its secret is bound to. */

@@ -117,6 +117,17 @@ static int step_tunnel(struct flow *flow)
     return give_up(flow, "the upstream proxy refused it", err.message);
 }
 
+void guard_proxy_credentials(const struct gateway *gateway, struct scrubber *scrubber)
+{
+    const char *credentials = vault_value(&gateway->vault, OPERATOR, gateway->upstream.proxy_secret);
+    if (!credentials)
+        return;
+    autofree_buffer struct buffer encoded = {0};
+    append_base64(&encoded, credentials);
+    scrubber_add(scrubber, credentials);
+    scrubber_add_base64(scrubber, &encoded);
+}
+
 void append_proxy_credentials(const struct gateway *gateway, struct buffer *head)
 {
     const char *credentials = vault_value(&gateway->vault, OPERATOR, gateway->upstream.proxy_secret);

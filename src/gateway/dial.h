@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gateway/flow.h"
+#include "gateway/scrubber.h"
 
 enum dial_purpose {
     DIAL_BYTES,
@@ -24,3 +25,6 @@ void append_proxy_credentials(const struct gateway *gateway, struct buffer *head
 /* For verifying servers. */
 must_check int upstream_tls_new(const struct upstream_settings *settings, SSL_CTX **ret_context,
                                 struct error *err);
+
+/* A proxy that is sent the request itself may quote it, in an error page or in answer to TRACE. */
+void guard_proxy_credentials(const struct gateway *gateway, struct scrubber *scrubber);

@@ -300,6 +300,8 @@ static int stage_sending(struct flow *flow)
     bool allowed = rule && credentials_gather(flow->tenant, &flow->attempt, rule, plan.over_tls, &credentials,
                                               &inspection->scrubber, &flow->refusal);
     if (allowed) {
+        if (plan.whole_url)
+            guard_proxy_credentials(flow->tenant->gateway, &inspection->scrubber);
         plan.restricted = egress_rule_inspects(rule);
         plan.scrubbed = scrubber_is_active(&inspection->scrubber);
         inspection->managed = credentials.managed;

@@ -74,6 +74,13 @@ void scrubber_add(struct scrubber *scrubber, const char *secret)
     add_spelling(scrubber, &encoded);
 }
 
+void scrubber_add_base64(struct scrubber *scrubber, struct buffer *encoded)
+{
+    buffer_truncate(encoded, strcspn(buffer_string(encoded), "="));
+    scrubber->patterns.failed |= encoded->failed;
+    scrubber_add(scrubber, buffer_string(encoded));
+}
+
 /* Matches are sought in a copy that is never overwritten, so one that overlaps another is found too. */
 static void mask(const struct scrubber *scrubber, const struct buffer *lower, uint8_t *output)
 {

@@ -23,6 +23,9 @@ bool scrubber_is_active(const struct scrubber *scrubber);
 /* Adds the text, and the ways that JSON and URLs spell it. */
 void scrubber_add(struct scrubber *scrubber, const char *secret);
 
+/* The same, less the padding, which is cut from `encoded`. */
+void scrubber_add_base64(struct scrubber *scrubber, struct buffer *encoded);
+
 /* These mark `out` as failed if the scrubber has run out of memory at any point. */
 void scrubber_feed(struct scrubber *scrubber, const void *data, size_t size, struct buffer *out);
 void scrubber_flush(struct scrubber *scrubber, struct buffer *out);

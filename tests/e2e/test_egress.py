@@ -527,3 +527,18 @@ for updates in (3, 1000):
         print("cut")
 """
     assert python(allowed(online, docs.rule(**INSPECTED)), script).split() == ["200", "cut"]
+
+
+def test_the_proxys_password_is_scrubbed_from_its_replies(own_berm, internet):
+    def quote_request(link):
+        head = link.recv(65536)
+        link.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(head), head))
+
+    internet.host("proxy.test", ports=[3128], raw=quote_request)
+    upstream = {"proxy": "http://proxy.test:3128", "proxy_secret": "proxy", "proxy_resolves": True}
+    own_berm.configure(upstream=internet.settings | upstream)
+    berm = own_berm.serve()
+    berm.cli("secret", "set", "proxy", input="me:pass")
+    quoted = curl(allowed(berm, {"host": "docs.test"}), "http://docs.test/", "-XTRACE", "-HCookie: mine").body
+    assert "Proxy-Authorization: Basic **********==" in quoted
+    assert "Cookie: mine" in quoted
