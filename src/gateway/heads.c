@@ -38,6 +38,12 @@ bool is_websocket_upgrade(const struct http_parser *message)
     return protocol && strcasecmp(protocol, "websocket") == 0;
 }
 
+bool has_unusual_body(const struct http_parser *request)
+{
+    return request->content_length != 0 &&
+           IS_ONE_OF(request->method, "GET", "HEAD", "DELETE", "OPTIONS", "TRACE");
+}
+
 static bool request_keeps(const struct request_plan *plan, const char *name)
 {
     return !is_for_one_hop(name) && !IS_ONE_OF(name, "host", "content-length") &&
@@ -70,9 +76,9 @@ void append_request_head(struct buffer *out, const struct http_parser *request,
         buffer_append_string(out, CHUNKED_HEADER);
     else if (http_parser_header(request, "content-length"))
         buffer_printf(out, "Content-Length: %" PRId64 "\r\n", request->content_length);
-    if (is_websocket_upgrade(request))
+    if (is_websocket_upgrade(request) && !plan->last)
         buffer_append_string(out, UPGRADE_HEADERS);
-    else if (!request->keep_alive)
+    else if (plan->last || !request->keep_alive)
         buffer_append_string(out, "Connection: close\r\n");
 }
 

@@ -14,6 +14,9 @@ enum {
 
 bool is_websocket_upgrade(const struct http_parser *message);
 
+/* Many servers leave such a body unread, and would take it for the next request, which nobody has judged. */
+bool has_unusual_body(const struct http_parser *request);
+
 struct request_plan {
     const struct attempt *attempt;
     const struct credentials *credentials;
@@ -21,6 +24,7 @@ struct request_plan {
     bool whole_url;  /* for a proxy */
     bool restricted; /* by method, path or secret */
     bool scrubbed;
+    bool last; /* on this connection */
 };
 
 /* Without the blank line that ends it. */

@@ -21,7 +21,7 @@ struct inspection {
     bool upstream_reused;
     bool replying; /* the guest has been sent the final reply's head */
     bool bodiless;
-    bool last;
+    bool last; /* exchange on this connection */
 };
 
 static flow_step stage_request;
@@ -218,7 +218,8 @@ static int pass_reply_head(struct flow *flow)
     plan.decoded = decoded;
     plan.chunked = inspection->body.chunked =
         !inspection->bodiless && !request->version_1_0 && (decoded || reply->content_length < 0);
-    plan.last = inspection->last = !request->keep_alive || request->version_1_0 || !reply->keep_alive;
+    plan.last = inspection->last =
+        inspection->last || !request->keep_alive || request->version_1_0 || !reply->keep_alive;
     append_reply_head(&flow->guest.out, reply, &plan);
     inspection->replying = true;
     return FLOW_MOVED;
@@ -304,6 +305,7 @@ static int stage_sending(struct flow *flow)
             guard_proxy_credentials(flow->tenant->gateway, &inspection->scrubber);
         plan.restricted = egress_rule_inspects(rule);
         plan.scrubbed = scrubber_is_active(&inspection->scrubber);
+        plan.last = inspection->last = has_unusual_body(&inspection->request);
         inspection->managed = credentials.managed;
         append_request_head(&flow->upstream.out, &inspection->request, &plan);
         if (plan.whole_url)

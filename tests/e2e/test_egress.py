@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import threading
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from harness import SANITIZED, attempt, machine, patience, sh, wait_until
@@ -542,3 +543,30 @@ def test_the_proxys_password_is_scrubbed_from_its_replies(own_berm, internet):
     quoted = curl(allowed(berm, {"host": "docs.test"}), "http://docs.test/", "-XTRACE", "-HCookie: mine").body
     assert "Proxy-Authorization: Basic **********==" in quoted
     assert "Cookie: mine" in quoted
+
+
+def test_a_body_that_the_server_ignores_is_not_taken_for_a_request(online, internet):
+    targets, closed = [], threading.Semaphore(0)
+
+    class Careless(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            targets.append(self.path)
+            self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    def serve(link):
+        try:
+            Careless(link, ("", 0), None)
+        finally:
+            closed.release()
+
+    sandbox = allowed(online, internet.host("api.test", raw=serve).rule(methods=["GET"], paths=["/ok"]))
+    hidden = "GET /hidden HTTP/1.1\r\nHost: api.test\r\n\r\n"
+    request = f"GET /ok HTTP/1.1\r\nHost: api.test\r\nContent-Length: {len(hidden)}\r\n"
+    for upgrade in ("", "Upgrade: websocket\r\nConnection: Upgrade\r\n"):
+        whole = f"{request}{upgrade}\r\n{hidden}".encode()
+        script = f"link = dial('api.test', 80, False); link.sendall({whole}); print(link.recv(12).decode())"
+        assert python(sandbox, script) == "HTTP/1.1 204"
+        assert closed.acquire(timeout=patience(20))
+    assert targets == ["/ok", "/ok"]
