@@ -34,12 +34,16 @@ static void refresh_policy(struct gateway *gateway, struct cached_policy *policy
     }
 }
 
+/* One that no sandbox uses is followed too, or a mistake in its file would bring back rules long withdrawn.
+ */
 void control_refresh_policies(struct gateway *gateway)
 {
-    struct cached_policy *policy;
-    LIST_FOREACH (policy, &gateway->policies, entry)
-        if (policy->users > 0)
-            refresh_policy(gateway, policy);
+    for (struct cached_policy *policy = LIST_FIRST(&gateway->policies), *next; policy; policy = next) {
+        next = LIST_NEXT(policy, entry);
+        refresh_policy(gateway, policy);
+        if (policy->users == 0 && !policy->usable)
+            policy_cache_drop(policy);
+    }
 }
 
 static const char *text_of(const json_t *packet, const char *name)
@@ -156,8 +160,7 @@ void control_on_connection(evutil_socket_t listener, short events, void *context
     struct tenant *tenant;
     LIST_FOREACH (tenant, &gateway->tenants, entry)
         tenant->confirmed = false;
-    packet_link_send(
-        gateway->server,
-        json_pack("{ss ss}", "type", "hello", "ca", buffer_string(&gateway->trusted)), -1);
+    packet_link_send(gateway->server,
+                     json_pack("{ss ss}", "type", "hello", "ca", buffer_string(&gateway->trusted)), -1);
     report_backlog(gateway);
 }

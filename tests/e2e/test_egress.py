@@ -570,3 +570,19 @@ def test_a_body_that_the_server_ignores_is_not_taken_for_a_request(online, inter
         assert python(sandbox, script) == "HTTP/1.1 204"
         assert closed.acquire(timeout=patience(20))
     assert targets == ["/ok", "/ok"]
+
+
+def test_the_last_sound_version_holds_though_no_sandbox_used_it(online, internet):
+    docs = internet.host("docs.test")
+    sandbox = online.create(online.write_policy("unused", egress=[docs.rule()]))
+    assert curl(sandbox, "https://docs.test/").status == 200
+    sandbox.kill()
+    witness = online.create(online.write_policy("witness"))
+
+    online.write_policy("unused", egress=[])
+    # Two reloads of another policy have a whole round of the files between them.
+    for count in (1, 2):
+        online.write_policy("witness", egress=[docs.rule(ports=[count])])
+        wait_until(lambda count=count: len(details(online, witness, "policy.reload")) == count)
+    (online.config / "policies/unused.yaml").write_text("version: 1\negres: []\n")
+    assert curl(online.create("unused"), "https://docs.test/").status == 403
