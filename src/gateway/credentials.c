@@ -7,9 +7,9 @@
 
 /* Each service has its own name for one, and the request still works without a header that only sounds like
  * it. */
-static const char *const CREDENTIAL_WORDS[] = {"auth",   "token",      "secret",          "password",
-                                               "cookie", "credential", "api-key",         "api_key",
-                                               "apikey", "access-key", "subscription-key"};
+static const char *const CREDENTIAL_WORDS[] = {"auth",       "token",           "secret",  "password",
+                                               "cookie",     "credential",      "api-key", "apikey",
+                                               "access-key", "subscription-key"};
 
 void append_base64(struct buffer *buffer, const char *text)
 {
@@ -19,22 +19,50 @@ void append_base64(struct buffer *buffer, const char *text)
         buffer_commit(buffer, (size_t)EVP_EncodeBlock(room, (const uint8_t *)text, (int)length));
 }
 
-static bool sets(const struct credentials *credentials, const char *name)
+void credentials_free(struct credentials *credentials)
 {
-    size_t length = strlen(name);
-    for (const char *line = buffer_string(&credentials->headers), *end; (end = strchr(line, '\n'));
-         line = end + 1)
-        if (strncasecmp(line, name, length) == 0 && line[length] == ':')
+    buffer_free(&credentials->headers);
+    buffer_free(&credentials->reserved);
+}
+
+/* Some servers take '_' for '-'. */
+static int fold(char letter)
+{
+    return letter == '_' ? '-' : tolower((uint8_t)letter);
+}
+
+/* Returns the rest of the text, or NULL. */
+static const char *after_folded(const char *text, const char *prefix)
+{
+    for (; *prefix; text++, prefix++)
+        if (fold(*text) != fold(*prefix))
+            return NULL;
+    return text;
+}
+
+static bool has_line_for(const struct buffer *lines, const char *name)
+{
+    for (const char *line = buffer_string(lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+        const char *rest = after_folded(line, name);
+        if (rest && *rest == ':')
             return true;
+    }
+    return lines->failed;
+}
+
+static bool sounds_like_credential(const char *name)
+{
+    for (; *name; name++)
+        for (size_t i = 0; i < COUNT_OF(CREDENTIAL_WORDS); i++)
+            if (after_folded(name, CREDENTIAL_WORDS[i]))
+                return true;
     return false;
 }
 
 bool credentials_displace(const struct credentials *credentials, const char *name)
 {
-    for (size_t i = 0; credentials->managed && i < COUNT_OF(CREDENTIAL_WORDS); i++)
-        if (strcasestr(name, CREDENTIAL_WORDS[i]))
-            return true;
-    return sets(credentials, name);
+    return (credentials->managed && sounds_like_credential(name)) ||
+           has_line_for(&credentials->reserved, name) || has_line_for(&credentials->headers, name);
 }
 
 /* In the usual capitals, which some servers insist on. */
@@ -73,6 +101,7 @@ static void guard_hosts_secrets(const struct tenant *tenant, const struct destin
         for (size_t i = 0; i < rule->secret_count; i++) {
             const char *value = vault_value(&tenant->gateway->vault, OPERATOR, rule->secrets[i].name);
             credentials->managed = true;
+            buffer_printf(&credentials->reserved, "%s:\n", rule->secrets[i].header);
             if (value)
                 guard(scrubber, &rule->secrets[i], value);
         }
@@ -152,7 +181,7 @@ bool credentials_gather(const struct tenant *tenant, const struct attempt *attem
     const char *name;
     json_t *value;
     json_object_foreach (wanted, name, value) {
-        if (credentials_displace(credentials, name) ||
+        if (credentials_displace(credentials, name) || is_gateways_header(name) ||
             (egress_rule_inspects(rule) && overrides_request(name)))
             continue;
         begin_header(&credentials->headers, name);

@@ -6,9 +6,12 @@
 
 /* Starts zeroed. */
 struct credentials {
-    struct buffer headers; /* whole lines */
-    bool managed;          /* the host has a secret, so the guest may present no credential of its own */
+    struct buffer headers;  /* whole lines */
+    struct buffer reserved; /* a line for each header that carries a secret on some path of the host */
+    bool managed;           /* the host has a secret, so the guest may present no credential of its own */
 };
+
+void credentials_free(struct credentials *credentials);
 
 /* Fills in `credentials` and `scrubber`, or the refusal. */
 bool credentials_gather(const struct tenant *tenant, const struct attempt *attempt,

@@ -26,6 +26,11 @@ static bool is_for_one_hop(const char *name)
                      "proxy-authenticate", "te", "trailer", "transfer-encoding", "upgrade", "http2-settings");
 }
 
+bool is_gateways_header(const char *name)
+{
+    return is_for_one_hop(name) || IS_ONE_OF(name, "host", "content-length");
+}
+
 bool overrides_request(const char *name)
 {
     return IS_ONE_OF(name, "x-http-method-override", "x-http-method", "x-method-override", "x-original-url",
@@ -46,8 +51,7 @@ bool has_unusual_body(const struct http_parser *request)
 
 static bool request_keeps(const struct request_plan *plan, const char *name)
 {
-    return !is_for_one_hop(name) && !IS_ONE_OF(name, "host", "content-length") &&
-           !(plan->restricted && overrides_request(name)) &&
+    return !is_gateways_header(name) && !(plan->restricted && overrides_request(name)) &&
            !(plan->scrubbed && IS_ONE_OF(name, "accept-encoding", "sec-websocket-extensions")) &&
            !credentials_displace(plan->credentials, name);
 }

@@ -8,6 +8,9 @@
  */
 bool overrides_request(const char *name);
 
+/* Headers of a request that only the gateway writes, however they are spelled. */
+bool is_gateways_header(const char *name);
+
 enum {
     HTTP_SWITCHING = 101
 };

@@ -314,7 +314,7 @@ static int stage_sending(struct flow *flow)
         report_allowed(flow->tenant, &flow->attempt, rule);
         flow_enter(flow, stage_exchange, 0);
     }
-    buffer_free(&credentials.headers);
+    credentials_free(&credentials);
     return allowed ? FLOW_MOVED : deny_request(flow);
 }
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import trustme
+from e2b import Secret
 from harness import machine, patience, sh, wait_until
 from harness.guest_http import curl, denial, python
 
@@ -291,3 +292,15 @@ def test_secrets_and_trust_outlive_a_restart_but_not_their_key(own_berm, interne
     berm.serve()
     wait_until(lambda: berm.exec(sandbox.sandbox_id, "curl -sf https://api.test/").exit_code == 0)
     assert api.requests[-1].headers["Authorization"] == f"Bearer {VALUE}"
+
+
+def test_the_header_of_a_secret_is_never_the_guests_or_the_keys(online, api):
+    rules = [api.rule(paths=["/v1"], secrets=[{"name": "api", "header": "X-Key"}]), api.rule(paths=["/open"])]
+    theirs = dict.fromkeys(["X-Key", "X_Key", "X_Access_Key", "Transfer_Encoding", "Content_Length"], "7")
+    policy = online.policy(egress=rules)
+    by_key = {"rules": {"api.test": [{"transform": {"headers": theirs | {"X-Note": "7"}}}]}}
+    by_guest = [f"-H{name}: 7" for name in [*theirs, "X-Note"]]
+    for sandbox, options in ((online.create(policy), by_guest), (online.create(policy, network=by_key), [])):
+        for path in ("/v1", "/open"):
+            assert curl(sandbox, f"https://api.test{path}", *options).status == 200
+            assert [name for name, value in api.requests[-1].headers.items() if value == "7"] == ["X-Note"]
