@@ -5,6 +5,12 @@
 
 #include "gateway/heads.h"
 
+/* Each reference costs memory, and a search of the whole reply. */
+enum {
+    REFERENCES_MAX = 64,
+    FILLED_SIZE_MAX = 64 * 1024,
+};
+
 /* Each service has its own name for one, and the request still works without a header that only sounds like
  * it. */
 static const char *const CREDENTIAL_WORDS[] = {"auth",       "token",           "secret",  "password",
@@ -139,9 +145,10 @@ static bool add_operators(const struct tenant *tenant, const struct attempt *att
 }
 
 /* Only the secrets of the sandbox's own key can be named. */
-static bool fill_in(const struct tenant *tenant, const char *text, struct buffer *headers,
+static bool fill_in(const struct tenant *tenant, const char *text, struct credentials *credentials,
                     struct scrubber *scrubber, struct refusal *refusal)
 {
+    struct buffer *headers = &credentials->headers;
     for (const char *reference; (reference = strstr(text, SECRET_REFERENCE_PREFIX));) {
         buffer_append(headers, text, (size_t)(reference - text));
         reference += strlen(SECRET_REFERENCE_PREFIX);
@@ -156,6 +163,12 @@ static bool fill_in(const struct tenant *tenant, const char *text, struct buffer
             refusal_deny(refusal, NULL, "network.rules",
                          "a header rule names the secret \"%s\", which key \"%s\" does not have", name,
                          tenant->key->name);
+            return false;
+        }
+        if (++credentials->references > REFERENCES_MAX || headers->length + strlen(value) > FILLED_SIZE_MAX) {
+            refusal_deny(refusal, NULL, "network.rules",
+                         "a header rule comes to more than %d secrets or %d KiB", REFERENCES_MAX,
+                         FILLED_SIZE_MAX / 1024);
             return false;
         }
         buffer_append_string(headers, value);
@@ -185,7 +198,7 @@ bool credentials_gather(const struct tenant *tenant, const struct attempt *attem
             (egress_rule_inspects(rule) && overrides_request(name)))
             continue;
         begin_header(&credentials->headers, name);
-        if (!fill_in(tenant, json_string_value(value), &credentials->headers, scrubber, refusal))
+        if (!fill_in(tenant, json_string_value(value), credentials, scrubber, refusal))
             return false;
         buffer_append_string(&credentials->headers, "\r\n");
     }

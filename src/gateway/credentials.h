@@ -8,6 +8,7 @@
 struct credentials {
     struct buffer headers;  /* whole lines */
     struct buffer reserved; /* a line for each header that carries a secret on some path of the host */
+    size_t references;      /* to the key's secrets */
     bool managed;           /* the host has a secret, so the guest may present no credential of its own */
 };
 

@@ -304,3 +304,16 @@ def test_the_header_of_a_secret_is_never_the_guests_or_the_keys(online, api):
         for path in ("/v1", "/open"):
             assert curl(sandbox, f"https://api.test{path}", *options).status == 200
             assert [name for name, value in api.requests[-1].headers.items() if value == "7"] == ["X-Note"]
+
+
+def test_header_rules_cannot_multiply_a_secret_without_bound(online, internet):
+    hosts = {"few.test": "${e2b.secrets.long}" * 2, "long.test": "${e2b.secrets.long}" * 9}
+    hosts["many.test"] = "${e2b.secrets.short}" * 65
+    policy = online.policy(egress=[internet.host(name).rule() for name in hosts])
+    for name, value in (("long", "v" * 8192), ("short", "value")):
+        Secret.create(name, value, **online.connection(policy))
+    rules = {name: [{"transform": {"headers": {"X-Key": value}}}] for name, value in hosts.items()}
+    sandbox = online.create(policy, network={"rules": rules})
+    assert curl(sandbox, "https://few.test/").status == 200
+    for name in ("long.test", "many.test"):
+        assert "more than 64 secrets or 64 KiB" in curl(sandbox, f"https://{name}/").body[:200]
