@@ -81,6 +81,16 @@ void scrubber_add_base64(struct scrubber *scrubber, struct buffer *encoded)
     scrubber_add(scrubber, buffer_string(encoded));
 }
 
+/* Two matches that overlap show that the text repeats, and there is another at each period for as long as it
+ * does. To search for each would cost the secret's length for every byte. */
+static const uint8_t *last_repeat(const uint8_t *match, size_t period, size_t length, const uint8_t *end)
+{
+    while (period < length && (size_t)(end - match) >= length + period &&
+           memcmp(match + length, match + length - period, period) == 0)
+        match += period;
+    return match;
+}
+
 /* Matches are sought in a copy that is never overwritten, so one that overlaps another is found too. */
 static void mask(const struct scrubber *scrubber, const struct buffer *lower, uint8_t *output)
 {
@@ -88,9 +98,12 @@ static void mask(const struct scrubber *scrubber, const struct buffer *lower, ui
     FOR_EACH_PATTERN(pattern, scrubber)
     {
         size_t length = strlen(pattern);
+        const uint8_t *last = NULL;
         for (const uint8_t *match = lower->data;
-             (match = memmem(match, (size_t)(end - match), pattern, length)); match++)
-            memset(output + (match - lower->data), '*', length);
+             (match = memmem(match, (size_t)(end - match), pattern, length)); match = last + 1) {
+            last = last ? last_repeat(match, (size_t)(match - last), length, end) : match;
+            memset(output + (match - lower->data), '*', (size_t)(last - match) + length);
+        }
     }
 }
 

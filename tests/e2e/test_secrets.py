@@ -317,3 +317,12 @@ def test_header_rules_cannot_multiply_a_secret_without_bound(online, internet):
     assert curl(sandbox, "https://few.test/").status == 200
     for name in ("long.test", "many.test"):
         assert "more than 64 secrets or 64 KiB" in curl(sandbox, f"https://{name}/").body[:200]
+
+
+def test_a_secret_that_overlaps_itself_is_scrubbed_in_good_time(online, api):
+    online.cli("secret", "set", "api", input="a" * 8192)
+    api.routes["/"] = lambda call: call.reply(b"a" * (16 << 20))
+    sandbox = online.create(online.policy(egress=[api.rule(secrets=[BEARER])]))
+    # A search from each position would take minutes.
+    command = f"curl -s -m {patience(15)} https://api.test/ | tr -cd '*' | wc -c"
+    assert sh(sandbox, command) == str(16 << 20)
