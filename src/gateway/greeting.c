@@ -63,7 +63,9 @@ static struct greeting read_http(const uint8_t *data, size_t size)
     bool failed = http_parser_feed(&parser, data, size, NULL, &err) < 0;
     struct greeting greeting = {.protocol = PROTOCOL_HTTP,
                                 .complete = failed || http_parser_has_head(&parser)};
-    if (parser.stage == HTTP_IN_START_LINE)
+    /* Such as a request that is meant for a proxy. */
+    bool foreign_target = parser.stage != HTTP_IN_START_LINE && buffer_string(&parser.head)[0] != '/';
+    if (parser.stage == HTTP_IN_START_LINE || foreign_target)
         greeting.protocol = failed ? PROTOCOL_OTHER : PROTOCOL_UNDECIDED;
     else if (failed)
         greeting.malformed = true;

@@ -586,3 +586,11 @@ def test_the_last_sound_version_holds_though_no_sandbox_used_it(online, internet
         wait_until(lambda count=count: len(details(online, witness, "policy.reload")) == count)
     (online.config / "policies/unused.yaml").write_text("version: 1\negres: []\n")
     assert curl(online.create("unused"), "https://docs.test/").status == 403
+
+
+def test_other_ports_carry_requests_that_only_resemble_http(online, internet):
+    echo = internet.host("echo.test", ports=[3128], raw=lambda link: link.sendall(link.recv(999)))
+    sandbox = allowed(online, echo.rule(ports=[3128]))
+    for line in ("CONNECT docs.test:443 HTTP/1.1", "OPTIONS * HTTP/1.1", "GET http://docs.test/ HTTP/1.1"):
+        request = f"{line}\r\n\r\n".encode()
+        assert python(sandbox, f"print(talk('echo.test', {request}, 3128, False))").strip() == line
