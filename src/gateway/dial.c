@@ -232,6 +232,18 @@ static int step_resolving(struct flow *flow)
     return give_up(flow, NULL, NULL);
 }
 
+/* A narrowing by address needs one to judge. */
+static bool needs_address(const struct flow *flow, const struct egress_rule *rule)
+{
+    return rule->address_count > 0 ||
+           narrowing_needs_address(&flow->tenant->narrowing, &flow->attempt.destination.host);
+}
+
+bool dial_lacks_address(const struct flow *flow, const struct egress_rule *rule)
+{
+    return flow->dial.by_name && needs_address(flow, rule);
+}
+
 int dial_begin(struct flow *flow, enum dial_purpose purpose)
 {
     const struct tenant *tenant = flow->tenant;
@@ -241,13 +253,13 @@ int dial_begin(struct flow *flow, enum dial_purpose purpose)
     if (!rule)
         return -EPERM;
 
-    /* A rule with addresses is for a network of the host's own. A narrowing by address needs one to judge. */
+    /* A rule with addresses is for a network of the host's own. */
     bool through_proxy = settings->proxy.port && rule->address_count == 0;
-    const struct narrowing *narrowing = &tenant->narrowing;
-    bool by_name = through_proxy && settings->proxy_resolves && !host->is_address &&
-                   !narrowing_needs_address(narrowing, host);
+    bool by_name =
+        through_proxy && settings->proxy_resolves && !host->is_address && !needs_address(flow, rule);
     flow->dial = (struct dial){.with_tls = purpose == DIAL_HTTPS,
                                .through_proxy = through_proxy,
+                               .by_name = by_name,
                                .proxy_takes_requests = by_name && purpose == DIAL_HTTP,
                                .last_failure = EPERM};
     if (by_name)

@@ -28,3 +28,6 @@ must_check int upstream_tls_new(const struct upstream_settings *settings, SSL_CT
 
 /* A proxy that is sent the request itself may quote it, in an error page or in answer to TRACE. */
 void guard_proxy_credentials(const struct gateway *gateway, struct scrubber *scrubber);
+
+/* Whether the proxy was left to resolve a name whose address must now be judged. */
+bool dial_lacks_address(const struct flow *flow, const struct egress_rule *rule);

@@ -207,8 +207,10 @@ void flow_judge_again(struct flow *flow)
     bool idle = flow->inspection && !attempt->method;
     if (idle)
         dial_hang_up(flow);
-    bool allowed = flow->dial.address_known ? judge_address(tenant, attempt, &flow->dial.address, &refusal)
-                                            : judge_attempt(tenant, attempt, &refusal) != NULL;
+    const struct egress_rule *rule = judge_attempt(tenant, attempt, &refusal);
+    bool allowed =
+        rule && (flow->dial.address_known ? judge_address(tenant, attempt, &flow->dial.address, &refusal)
+                                          : !dial_lacks_address(flow, rule));
     if (allowed && !(flow->spliced && needs_inspection(tenant, &attempt->destination)))
         return;
     report_refusal(flow->tenant, attempt->method ? "request" : "connection", attempt, NULL, &refusal);

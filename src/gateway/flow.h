@@ -50,6 +50,7 @@ struct flow {
         flow_step *step; /* NULL unless it is under way */
         bool with_tls;
         bool through_proxy;
+        bool by_name;              /* the proxy resolves it, so no address is judged */
         bool proxy_takes_requests; /* there is no tunnel, so each target must be a whole URL */
         bool address_known;
         struct address address; /* that was judged */

@@ -594,3 +594,17 @@ def test_other_ports_carry_requests_that_only_resemble_http(online, internet):
     for line in ("CONNECT docs.test:443 HTTP/1.1", "OPTIONS * HTTP/1.1", "GET http://docs.test/ HTTP/1.1"):
         request = f"{line}\r\n\r\n".encode()
         assert python(sandbox, f"print(talk('echo.test', {request}, 3128, False))").strip() == line
+
+
+def test_a_tunnel_by_name_ends_when_its_address_comes_to_matter(own_berm, internet):
+    docs = internet.host("docs.test")
+    internet.host("proxy.test", ports=[3128], raw=Proxy(docs))
+    upstream = {"proxy": "http://proxy.test:3128", "proxy_resolves": True}
+    own_berm.configure(upstream=internet.settings | upstream)
+    sandbox = allowed(own_berm.serve(), {"host": "docs.test"})
+    for network, is_cut in (({}, False), ({"deny_out": [docs.address]}, True)):
+        sh(sandbox, "rm -f docs.test")
+        handle, over = open_stream(sandbox, docs)
+        sandbox.update_network(network)
+        over.set()
+        assert (handle.wait().stdout != "0\n") == is_cut
