@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "http/url.h"
 
 #define TOKEN_PUNCTUATION "-._~+/=%\\"
 
@@ -51,10 +50,27 @@ static void add_spelling(struct scrubber *scrubber, const struct buffer *spellin
         scrubber->in_token[spelling->data[i]] = true;
 }
 
-static void add_escaped(struct scrubber *scrubber, const char *secret, const char *escaped)
+static void add_percent_encoded(struct scrubber *scrubber, const char *secret, const char *kept)
 {
     autofree_buffer struct buffer spelling = {0};
     for (; *secret; secret++) {
+        if (isalnum((uint8_t)*secret) || strchr(kept, *secret))
+            buffer_append(&spelling, secret, 1);
+        else
+            buffer_printf(&spelling, "%%%02x", (uint8_t)*secret);
+    }
+    add_spelling(scrubber, &spelling);
+}
+
+static void add_escaped(struct scrubber *scrubber, const char *secret, const char *escaped,
+                        const char *numbered)
+{
+    autofree_buffer struct buffer spelling = {0};
+    for (; *secret; secret++) {
+        if (strchr(numbered, *secret)) {
+            buffer_printf(&spelling, "\\u%04x", (uint8_t)*secret);
+            continue;
+        }
         if (strchr(escaped, *secret))
             buffer_append_string(&spelling, "\\");
         buffer_append(&spelling, secret, 1);
@@ -66,12 +82,15 @@ void scrubber_add(struct scrubber *scrubber, const char *secret)
 {
     for (int character = 1; character < 128; character++)
         scrubber->in_token[character] |= isalnum(character) || strchr(TOKEN_PUNCTUATION, character);
-    add_escaped(scrubber, secret, "");
-    add_escaped(scrubber, secret, "\"\\");
-    add_escaped(scrubber, secret, "\"\\/");
-    autofree_buffer struct buffer encoded = {0};
-    url_encode(&encoded, secret);
-    add_spelling(scrubber, &encoded);
+    add_escaped(scrubber, secret, "", "");
+    add_escaped(scrubber, secret, "\"\\", "");
+    add_escaped(scrubber, secret, "\"\\/", "");
+    /* As Go, Gson and .NET write JSON. */
+    add_escaped(scrubber, secret, "\"\\", "<>&");
+    add_escaped(scrubber, secret, "\"\\", "<>&'=");
+    add_escaped(scrubber, secret, "\\", "<>&'+`\"");
+    add_percent_encoded(scrubber, secret, "-._~");
+    add_percent_encoded(scrubber, secret, "-._~/");
 }
 
 void scrubber_add_base64(struct scrubber *scrubber, struct buffer *encoded)

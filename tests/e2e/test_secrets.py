@@ -104,6 +104,7 @@ def test_echoes_are_scrubbed(sandbox, api):
         )
 
     spellings = [VALUE.upper(), VALUE.replace("/", "\\/"), urllib.parse.quote(VALUE, safe="")]
+    spellings += [urllib.parse.quote(VALUE), VALUE.replace("+", "\\u002B")]
     api.routes = {
         "/pieces": in_pieces,
         "/gzip": compressed("gzip", lambda text: gzip.compress(text[:20]) + gzip.compress(text[20:])),
