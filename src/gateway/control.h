@@ -4,7 +4,7 @@
 #include "gateway/gateway.h"
 
 /* For the listening socket. A new server displaces the old. */
-void control_on_connection(evutil_socket_t listener, short events, void *gateway);
+void control_on_connection(evutil_socket_t listener, short events, void *context);
 
 /* Reads the policies in use again, and applies those that have changed. */
 void control_refresh_policies(struct gateway *gateway);

@@ -73,8 +73,8 @@ void flow_cut(struct flow *flow);
 /* Cuts it if the tenant's rules no longer allow what it is doing. */
 void flow_judge_again(struct flow *flow);
 
-/* For a transport of the flow's. */
-void flow_advance(void *flow);
+/* For a transport of the flow's. `context` is the flow. */
+void flow_advance(void *context);
 
 void flow_enter(struct flow *flow, flow_step *stage, int64_t timeout_ms);
 bool flow_is_overdue(const struct flow *flow);
