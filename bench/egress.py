@@ -99,7 +99,12 @@ class Clients:
 
     def run(self, prefix: list[str | Path], *arguments: object) -> float:
         argv = [*prefix, "/usr/bin/python3", "-c", PEERS.read_text(), *map(str, arguments)]
-        return float(subprocess.check_output(argv, env=self.server.environment, stdin=subprocess.DEVNULL))
+        done = subprocess.run(
+            argv, env=self.server.environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr.decode(errors="replace"))
+        return float(done.stdout)
 
     def sandboxed(self, *arguments: object) -> float:
         return self.run([self.server.berm, "run", "--policy", "egress", "--"], *arguments)

@@ -104,21 +104,27 @@ provide_images() {
     done
 }
 
-# provide_tools WITH_SANDBOXES: true adds what only the end-to-end tests need.
-provide_tools() {
+# Runs of other checkouts share the cache.
+with_tools_locked() {
     local lock
     mkdir -p "$tools"
     exec {lock}>"$tools/lock"
     flock "$lock"
+    "$1"
+    exec {lock}>&-
+}
+
+provide_tools() {
     install_packages "${test_packages[@]}"
     refresh venv "$checkout/tests/requirements.txt"
     provide_clang_format
-    if $1; then
-        create_accounts
-        provide_node
-        refresh js "$checkout/tests/js/package.json"
-        refresh packages "$checkout/scripts/lib/test-tools.sh"
-        provide_images
-    fi
-    exec {lock}>&-
+}
+
+# What only the end-to-end tests need.
+provide_sandbox_tools() {
+    create_accounts
+    provide_node
+    refresh js "$checkout/tests/js/package.json"
+    refresh packages "$checkout/scripts/lib/test-tools.sh"
+    provide_images
 }

@@ -50,19 +50,26 @@ static int supervise(pid_t leader)
     }
 }
 
+struct launch {
+    const struct spawn_plan *plan;
+    int socket;
+};
+
+static void become_command(void *context)
+{
+    const struct launch *launch = context;
+    struct error err;
+    report(launch->socket, REAPER_FORKED, getpid(), NULL);
+    report(launch->socket, REAPER_FAILED, spawn_exec(launch->plan, &err), &err);
+}
+
 static int fork_command(const struct spawn_plan *plan, int socket, struct error *err)
 {
     if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         return fail_errno(err, "become the command's reaper");
-    pid_t leader = workload_fork();
-    if (leader < 0)
-        return fail(err, leader == -EAGAIN ? -AGENT_OUT_OF_PROCESSES : leader, "start a process");
-    if (leader == 0) {
-        report(socket, REAPER_FORKED, getpid(), NULL);
-        report(socket, REAPER_FAILED, spawn_exec(plan, err), err);
-        _exit(127);
-    }
-    return leader;
+    pid_t leader = workload_spawn(become_command, &(struct launch){plan, socket});
+    return leader < 0 ? fail(err, leader == -EAGAIN ? -AGENT_OUT_OF_PROCESSES : leader, "start a process")
+                      : leader;
 }
 
 static __attribute__((noreturn)) void run_reaper(const struct spawn_plan *plan, int socket)

@@ -56,17 +56,21 @@ int workload_configure(int argc, char **argv, struct error *err)
     return 0;
 }
 
-/* Being born in a cgroup v2 takes microseconds, while moving into one waits for an RCU grace period. */
-pid_t workload_fork(void)
+/* Being born in a cgroup v2 takes microseconds, while moving into one waits for an RCU grace period. The C
+ * library cannot do that without copying the caller's memory, which is spared where there is no need. */
+pid_t workload_spawn(void (*become_command)(void *context), void *context)
 {
-    struct clone_args arguments = {.flags = CLONE_VFORK, .exit_signal = SIGCHLD};
-    if (cgroup_directory >= 0) {
-        arguments.flags |= CLONE_INTO_CGROUP;
-        arguments.cgroup = (uint64_t)cgroup_directory;
+    struct clone_args arguments = {.flags = CLONE_VFORK | CLONE_INTO_CGROUP,
+                                   .exit_signal = SIGCHLD,
+                                   .cgroup = (uint64_t)cgroup_directory};
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = cgroup_directory >= 0 ? (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments)) : vfork();
+    if (pid == 0) {
+        become_command(context);
+        _exit(127);
     }
-    long pid = cgroup_directory >= 0 ? syscall(SYS_clone3, &arguments, sizeof(arguments))
-                                     : syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
-    return pid < 0 ? negative_errno() : (pid_t)pid;
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    return pid < 0 ? negative_errno() : pid;
 }
 
 static uint64_t read_count(const char *path)

@@ -10,9 +10,9 @@
  * and --tasks FD (cgroup v1: a `tasks` file, once for each controller). */
 must_check int workload_configure(int argc, char **argv, struct error *err);
 
-/* Like fork(), but returns in the parent only when the child has called exec or exited. Returns a negative
- * errno on failure. The child must call workload_enter() next. */
-must_check pid_t workload_fork(void);
+/* Runs the function in a new process, and returns once that has executed a program or exited. Until then it
+ * may share the caller's memory, and may change its heap and environment. */
+must_check pid_t workload_spawn(void (*become_command)(void *context), void *context);
 must_check int workload_enter(struct error *err);
 
 /* The last step before exec. */

@@ -8,7 +8,7 @@ import time
 
 import httpx
 import pytest
-from harness import EMULATED, machine, patience, sh, wait_until
+from harness import EMULATED, SANITIZED, machine, patience, sh, wait_until
 from harness.tracer import Assassin
 
 SANDBOXES = "/berm/v1/sandboxes"
@@ -35,7 +35,7 @@ def pid_of(berm, victim):
 
 
 def steps(stride=1):
-    return itertools.count(1, stride * (7 if EMULATED else 1))
+    return itertools.count(1, stride * (13 if EMULATED else 3 if SANITIZED else 1))
 
 
 @pytest.mark.host

@@ -26,7 +26,7 @@ static const unsigned AGENT_CALLS[] = {
 #ifdef __x86_64__
     /* What the C library uses here in place of some of the above. */
     SYS_arch_prctl, SYS_dup2, SYS_getpgrp, SYS_mkdir, SYS_poll, SYS_readlink, SYS_rename, SYS_rmdir, SYS_symlink,
-    SYS_unlink,
+    SYS_unlink, SYS_vfork,
 #endif
 };
 /* clang-format on */
