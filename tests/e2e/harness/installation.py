@@ -65,12 +65,18 @@ class Berm:
 
     # Settings. JSON is YAML.
 
+    def _replace(self, name, fields):
+        """In one step, since berm may read the file at any moment."""
+        draft = self.config / "draft"
+        draft.write_text(json.dumps(fields))
+        draft.replace(self.config / name)
+
     def configure(self, **fields):
         settings = {"version": 1, "listen": "127.0.0.1:0", "min_free_disk": "64MiB"} | fields
-        (self.config / "berm.yaml").write_text(json.dumps(settings))
+        self._replace("berm.yaml", settings)
 
     def write_policy(self, name, **fields):
-        (self.config / "policies" / f"{name}.yaml").write_text(json.dumps({"version": 1} | fields))
+        self._replace(f"policies/{name}.yaml", {"version": 1} | fields)
         return name
 
     def policy(self, **fields):
