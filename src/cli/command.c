@@ -146,7 +146,7 @@ static int run_in_existing(struct api *api, const struct options *options, struc
         r = api_call(api, "GET", api_path("/sandboxes/%s", id).text, NULL, &sandbox, err);
     if (r < 0)
         return r;
-    outcome_set_tier(outcome, sandbox);
+    outcome_set_sandbox(outcome, sandbox);
     return command_run(api, id, request, outcome, err);
 }
 

@@ -8,8 +8,10 @@ struct outcome outcome_begin(bool json)
     return (struct outcome){.status = STATUS_BERM_FAILED, .json = json, .started_ms = clock_boot_ms()};
 }
 
-void outcome_set_tier(struct outcome *outcome, const json_t *sandbox)
+void outcome_set_sandbox(struct outcome *outcome, const json_t *sandbox)
 {
+    const char *id = json_string_member(sandbox, "id");
+    copy_string(outcome->sandbox, sizeof(outcome->sandbox), id ? id : "");
     const char *tier = json_string_member(sandbox, "tier");
     copy_string(outcome->tier, sizeof(outcome->tier), tier ? tier : "");
 }
@@ -90,14 +92,21 @@ static int print_object(const struct outcome *outcome, struct error *err)
     return print_json(object, err);
 }
 
-static void print_denials(const json_t *denials)
+static void print_denials(const json_t *denials, const char *sandbox)
 {
+    bool lacks_rule = false;
     for (size_t i = 0; i < json_array_size(denials); i++) {
-        const char *message =
-            json_string_member(json_object_get(json_array_get(denials, i), "reason"), "message");
+        const json_t *reason = json_object_get(json_array_get(denials, i), "reason");
+        const char *message = json_string_member(reason, "message"),
+                   *rule = json_string_member(reason, "rule");
         if (message)
             complain("%s", message);
+        lacks_rule |= rule && after_prefix(rule, "egress") && !strstr(rule, ".secrets");
     }
+    if (lacks_rule)
+        complain("for a patch that would allow this, run `berm policy suggest %s`; for pip, npm and apt, "
+                 "`berm policy suggest --registries`",
+                 sandbox);
 }
 
 int outcome_finish(struct outcome *outcome)
@@ -105,7 +114,7 @@ int outcome_finish(struct outcome *outcome)
     struct error err;
     const char *message = json_string_member(outcome->reason, "message");
     if (!outcome->json)
-        print_denials(outcome->denials);
+        print_denials(outcome->denials, outcome->sandbox);
     if (!outcome->json && message)
         complain("%s", message);
     if (outcome->json && print_object(outcome, &err) < 0) {

@@ -20,13 +20,14 @@ struct outcome {
     bool json;       /* output is captured, and printed with the rest as one object */
     struct capture stdout_capture;
     struct capture stderr_capture;
+    char sandbox[SANDBOX_ID_SIZE];
     char tier[NAME_SIZE];
     int64_t started_ms;
 };
 
 struct outcome outcome_begin(bool json);
 
-void outcome_set_tier(struct outcome *outcome, const json_t *sandbox);
+void outcome_set_sandbox(struct outcome *outcome, const json_t *sandbox);
 
 /* From an end frame's object. */
 void outcome_set_end(struct outcome *outcome, const json_t *end);

@@ -5,7 +5,7 @@
 
 enum {
     ADDRESS_BITS = 128,
-    COST_OF_A_PATTERN = 1000, /* it takes memory, and time later */
+    COST_OF_A_PATTERN = 20000, /* it takes memory, and time later */
 };
 
 bool path_pattern_covers(const char *outer, const char *inner)

@@ -30,6 +30,7 @@ MEANING = {
     "root": False,
     "syscalls": "default",
     "limits": LIMITS,
+    "egress": [],
 }
 
 SPELLINGS = {

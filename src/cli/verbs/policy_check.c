@@ -25,6 +25,52 @@ static const char *syscalls_of(const struct policy *policy)
                                                  : "default";
 }
 
+static bool add_text(json_t *rule, const char *field, const char *text)
+{
+    return json_array_append_new(json_object_get(rule, field), json_string(text)) == 0;
+}
+
+static json_t *rule_to_json(const struct egress_rule *rule)
+{
+    autojson json_t *object =
+        json_pack("{ss? s[] s[] s[] s[] s[]}", "host", rule->host.text[0] ? rule->host.text : NULL, "ports",
+                  "addresses", "methods", "paths", "secrets");
+    bool complete = true;
+    for (size_t i = 0; i < rule->port_count; i++) {
+        char ports[sizeof("65535-65535")];
+        format_string(ports, sizeof(ports), "%u-%u", rule->ports[i].first, rule->ports[i].last);
+        if (rule->ports[i].first == rule->ports[i].last)
+            ports[strcspn(ports, "-")] = 0;
+        complete &= add_text(object, "ports", ports);
+    }
+    for (size_t i = 0; i < rule->address_count; i++)
+        complete &= add_text(object, "addresses", address_range_format(&rule->addresses[i]).text);
+    for (size_t i = 0; i < rule->method_count; i++)
+        complete &= add_text(object, "methods", rule->methods[i]);
+    for (size_t i = 0; i < rule->path_count; i++)
+        complete &= add_text(object, "paths", rule->paths[i]);
+    for (size_t i = 0; i < rule->secret_count; i++)
+        complete &= add_text(object, "secrets", rule->secrets[i].name);
+    return complete ? move_pointer(object) : NULL;
+}
+
+static void describe_rule(struct buffer *text, const struct egress_rule *rule)
+{
+    autojson json_t *fields = rule_to_json(rule);
+    text->failed |= !fields;
+    buffer_printf(text, "  egress[%zu]  %s", rule->number,
+                  rule->host.text[0] ? rule->host.text : "by address");
+    const char *field;
+    json_t *list;
+    json_object_foreach (fields, field, list) {
+        if (json_array_size(list) > 0)
+            buffer_printf(text, "; %s", field);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            buffer_printf(text, "%s %s", i > 0 ? "," : "", json_string_value(json_array_get(list, i)));
+    }
+    buffer_append_string(text, "\n");
+}
+
 static void describe_policy(struct buffer *text, const struct policy *policy)
 {
     const struct limits *limits = &policy->limits;
@@ -38,7 +84,10 @@ static void describe_policy(struct buffer *text, const struct policy *policy)
         text, "\n  cpus       %s\n  memory     %s\n  disk       %s\n  processes  %u\n  lifetime   %s\n",
         cpus_format(limits->millicpus).text, size_format(limits->memory_bytes).text,
         size_format(limits->disk_bytes).text, limits->processes, duration_format(limits->lifetime_ms).text);
-    buffer_append_string(text, "  network    none\n");
+    if (policy->egress.count == 0)
+        buffer_append_string(text, "  egress     none\n");
+    for (size_t i = 0; i < policy->egress.count; i++)
+        describe_rule(text, &policy->egress.rules[i]);
 }
 
 static json_t *policy_to_json(const struct policy *policy)
@@ -48,12 +97,16 @@ static json_t *policy_to_json(const struct policy *policy)
     for (size_t i = 0; i < policy->image_count; i++)
         if (json_array_append_new(images, json_string(policy->images[i])) < 0)
             json_decref(move_pointer(images));
-    return json_pack("{ss so sb so s{sf sI sI sI sI}}", "isolation", isolation_name(policy->isolation),
+    json_t *egress = json_array();
+    for (size_t i = 0; i < policy->egress.count; i++)
+        if (json_array_append_new(egress, rule_to_json(&policy->egress.rules[i])) < 0)
+            json_decref(move_pointer(egress));
+    return json_pack("{ss so sb so s{sf sI sI sI sI} so}", "isolation", isolation_name(policy->isolation),
                      "images", images, "root", policy->root, "syscalls",
                      json_lossy_string(syscalls_of(policy)), "limits", "cpus", limits->millicpus / 1000.0,
                      "memory_bytes", (json_int_t)limits->memory_bytes, "disk_bytes",
                      (json_int_t)limits->disk_bytes, "processes", (json_int_t)limits->processes,
-                     "lifetime_ms", (json_int_t)limits->lifetime_ms);
+                     "lifetime_ms", (json_int_t)limits->lifetime_ms, "egress", egress);
 }
 
 /* `mistake` is NULL for a sound file, and `policy` for any but a sound policy. */

@@ -14,7 +14,7 @@ static int run(const struct options *options, struct error *err)
         r = provision_create(&api, options, true, &sandbox, err);
 
     const char *id = json_string_member(sandbox, "id");
-    outcome_set_tier(&outcome, sandbox);
+    outcome_set_sandbox(&outcome, sandbox);
     if (r >= 0)
         r = provision_mounts(&api, id, options, err);
     if (r >= 0)

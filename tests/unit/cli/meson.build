@@ -5,3 +5,4 @@ endforeach
 foreach name : ['cli_arguments', 'cli_entries', 'cli_stream']
   fuzz_targets += {name: [cli]}
 endforeach
+fuzz_targets += {'cli_suggest': [cli_review]}

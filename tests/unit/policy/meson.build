@@ -1,4 +1,4 @@
-foreach name : ['cache', 'egress', 'egress_fields', 'host', 'narrowing',
+foreach name : ['cache', 'egress', 'egress_fields', 'host', 'narrowing', 'rights',
                 'units', 'policy', 'settings', 'syscall_builtin', 'syscall_oci', 'syscall_rules']
   unit_tests += {'policy/test_' + name: [policy]}
 endforeach
