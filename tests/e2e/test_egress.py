@@ -608,3 +608,22 @@ def test_a_tunnel_by_name_ends_when_its_address_comes_to_matter(own_berm, intern
         sandbox.update_network(network)
         over.set()
         assert (handle.wait().stdout != "0\n") == is_cut
+
+
+def test_a_nameless_handshake_is_refused(online, internet):
+    docs = internet.host("docs.test")
+    script = r"""
+link = ssl._create_unverified_context().wrap_socket(dial("docs.test", 443, False))
+link.sendall(b"GET / HTTP/1.1\r\nHost: docs.test\r\nConnection: close\r\n\r\n")
+print(rest(link).decode())
+"""
+    assert "named no server" in python(allowed(online, docs.rule()), script)
+    assert docs.connections == []
+
+
+def test_a_connection_is_not_reused_for_another_rule_that_forbids_its_address(online, internet):
+    api, other = internet.host("api.test"), internet.host("other.test")
+    sandbox = allowed(online, api.rule(paths=["/near"]), api.rule(paths=["/far"], addresses=[other.address]))
+    output = sh(sandbox, "curl -s https://api.test/near https://api.test/far")
+    assert f"leads to {api.address}" in output
+    assert [one.target for one in api.requests] == ["/near"]
