@@ -493,7 +493,7 @@ components:
         metadata: {$ref: "#/components/schemas/Strings"}
         reason: {$ref: "#/components/schemas/Reason"}
         denials:
-          description: The latest 20 distinct ones, oldest first. Only when one sandbox is read.
+          description: The latest 20 distinct ones, oldest first. A listing leaves them out.
           type: array
           items: {$ref: "#/components/schemas/Denial"}
         warning:

@@ -303,10 +303,10 @@ def test_slow_requests_time_out_at_their_limits(server):
 
 @pytest.fixture
 def small_server(own_berm):
-    """It has 128 descriptors, and so takes 64 connections."""
+    """It has 256 descriptors, and so takes 128 connections."""
     with own_berm.log.open("a") as log:
         own_berm.launcher = own_berm.popen(
-            "serve", stderr=log, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+            "serve", stderr=log, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         )
     own_berm.url = own_berm.await_server()["url"]
     with contextlib.closing(Bystander(own_berm)) as bystander:
@@ -319,7 +319,7 @@ def test_idle_connections_make_way(small_server):
     with contextlib.ExitStack() as stack:
         idle = [stack.enter_context(connect(small_server.berm, b"GET /")) for _ in range(300)]
         small_server.assert_unharmed()
-        assert_refusal(read_reply(idle[0]), 503, "limit of 64 connections")
+        assert_refusal(read_reply(idle[0]), 503, "limit of 128 connections")
         assert small_server.berm.run("echo new").stdout == "new\n"
 
 
@@ -332,10 +332,10 @@ def test_busy_connections_are_bounded_and_cannot_shut_out_the_operator(small_ser
             (last := stack.enter_context(connect(berm, waiting))).recv(12, socket.MSG_PEEK).endswith(b"100")
         ):
             busy.append(last)
-            assert len(busy) <= 64
+            assert len(busy) <= 128
         # The bystander has two more.
-        assert len(busy) == 62
-        assert_refusal(read_reply(last), 503, "limit of 64 connections")
+        assert len(busy) == 126
+        assert_refusal(read_reply(last), 503, "limit of 128 connections")
         small_server.echo()
         assert berm.run("cat", input="operator").stdout == "operator"
         busy[0].sendall(b"{")

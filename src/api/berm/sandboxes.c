@@ -38,14 +38,27 @@ static json_t *describe_sandbox(const struct sandbox_record *record)
         reason_to_json(&record->reason));
 }
 
+/* A listing leaves the denials out. `warning` may be NULL. */
+static int reply_with_sandbox(struct call *call, int status, const struct sandbox_record *record,
+                              const char *warning, struct error *err)
+{
+    struct denial_range range = {.until_seq = INT64_MAX, .latest = true};
+    json_t *denials;
+    int r = denials_list(call->api->registry.store, record->id, range, &denials, err);
+    if (r < 0)
+        return r;
+    autojson json_t *sandbox = describe_sandbox(record);
+    if (json_object_set_new(sandbox, "denials", denials) < 0 ||
+        (warning && json_object_set_new(sandbox, "warning", json_lossy_string(warning)) < 0))
+        return fail(err, -ENOMEM, "describe the sandbox");
+    return call_reply_json(call, status, move_pointer(sandbox), err);
+}
+
 static int reply_created(struct call *call, const struct sandbox_record *record, struct error *err)
 {
-    autojson json_t *sandbox = describe_sandbox(record);
     struct error warning;
-    if (policies_warning(&call->api->registry.policies, record->policy, &warning) &&
-        json_object_set_new(sandbox, "warning", json_lossy_string(warning.message)) < 0)
-        return fail(err, -ENOMEM, "describe the sandbox");
-    return call_reply_json(call, 201, move_pointer(sandbox), err);
+    bool warned = policies_warning(&call->api->registry.policies, record->policy, &warning);
+    return reply_with_sandbox(call, 201, record, warned ? warning.message : NULL, err);
 }
 
 static int create_sandbox(struct call *call, struct error *err)
@@ -99,14 +112,7 @@ static int get_sandbox(struct call *call, struct error *err)
     autofree_record struct sandbox_record stored = {0};
     const struct sandbox *sandbox = call_sandbox(call);
     int r = sandbox ? 1 : sandbox_record_find(call->api->registry.store, call->sandbox_id, &stored, err);
-    struct denial_range range = {.until_seq = INT64_MAX, .latest = true};
-    json_t *denials;
-    if (r < 0 || (r = denials_list(call->api->registry.store, call->sandbox_id, range, &denials, err)) < 0)
-        return r;
-    autojson json_t *info = describe_sandbox(sandbox ? &sandbox->record : &stored);
-    if (json_object_set_new(info, "denials", denials) < 0)
-        return fail(err, -ENOMEM, "describe the sandbox");
-    return call_reply_json(call, 200, move_pointer(info), err);
+    return r < 0 ? r : reply_with_sandbox(call, 200, sandbox ? &sandbox->record : &stored, NULL, err);
 }
 
 static json_t *describe_event(const char *sandbox, const struct event_row *row)
