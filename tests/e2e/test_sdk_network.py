@@ -164,7 +164,9 @@ def test_the_cli_shows_each_denial_once_and_keeps_the_status(online, internet):
     ]
     assert result.denials[-1]["reason"]["rule"] == "egress[1].methods"
     done = online.cli("run", "--policy", policy, "--", "bash", "-c", script, status=3)
-    assert done.stderr.splitlines() == [f"berm: {message}" for message in messages(result.denials)]
+    *shown, advice = done.stderr.splitlines()
+    assert shown == [f"berm: {message}" for message in messages(result.denials)]
+    assert "berm policy suggest" in advice
 
     assert online.cli("run", "--policy", policy, "--", "curl", "-sf", "https://one.test/").stderr == ""
     cut_short = online.run("getent hosts late.test; sleep 100", "--timeout", f"{round(patience(1))}s")
