@@ -109,6 +109,8 @@ static int serve(struct gateway *gateway, json_t *packet, int *fd, json_t **ret_
         return serve_secret_request(&gateway->vault, secret_verb, packet, ret_result, err);
     if (string_equal(type, "attach"))
         return attach(gateway, packet, ret_result, err);
+    if (string_equal(type, "ping"))
+        return 0;
     if (string_equal(type, "synced")) {
         forget_unconfirmed(gateway);
         return 0;
