@@ -2,7 +2,6 @@
 #include "guest/trust.h"
 
 #include <fcntl.h>
-#include <sys/sendfile.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -15,10 +14,6 @@
 #define LOCAL_ROOTS "/usr/local/share/ca-certificates"
 #define ALL_ADDED "/etc/ssl/berm.pem"
 #define JAVA_KEYSTORE "/etc/ssl/certs/java/cacerts"
-
-enum {
-    STORE_SIZE_MAX = 4 << 20
-};
 
 /* Where Debian and Alpine, Red Hat, SUSE and others keep their roots. */
 static const char *const IMAGE_BUNDLES[] = {BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
@@ -41,19 +36,15 @@ static const struct {
 
 static int extend_bundle(const char *certificates, struct error *err)
 {
-    autoclose int roots = -1;
-    for (size_t i = 0; roots < 0 && i < COUNT_OF(IMAGE_BUNDLES); i++)
-        roots = system_file_open(IMAGE_BUNDLES[i]);
-    autoclose int bundle = system_file_create(BUNDLE, err);
-    if (bundle < 0)
-        return bundle;
-    for (ssize_t copied = roots >= 0; copied != 0;)
-        if ((copied = sendfile(bundle, roots, NULL, STORE_SIZE_MAX)) < 0)
-            return fail_errno(err, "write " BUNDLE);
-    int r = write_all(bundle, "\n", 1);
-    if (r < 0 || (r = write_all(bundle, certificates, strlen(certificates))) < 0)
-        return fail(err, r, "write " BUNDLE);
-    return 0;
+    autofree_buffer struct buffer bundle = {0};
+    int r = -ENOENT;
+    for (size_t i = 0; r == -ENOENT && i < COUNT_OF(IMAGE_BUNDLES); i++)
+        r = system_file_read(IMAGE_BUNDLES[i], &bundle);
+    if (r < 0 && r != -ENOENT)
+        return fail(err, r, "read the image's root certificates");
+    buffer_printf(&bundle, "\n%s", certificates);
+    return bundle.failed ? fail(err, -ENOMEM, "extend " BUNDLE)
+                         : system_file_write(BUNDLE, bundle.data, bundle.length, err);
 }
 
 /* update-ca-certificates rebuilds the bundle from the file, and Java's package builds its keystore from the
@@ -77,12 +68,9 @@ static int add_local_root(unsigned number, struct pem certificate, struct error 
 static int tell_java(const char *certificates, struct error *err)
 {
     autofree_buffer struct buffer store = {0};
-    autoclose int file = system_file_open(JAVA_KEYSTORE);
-    if (file < 0)
-        return 0;
-    int r = read_all(file, STORE_SIZE_MAX, &store);
+    int r = system_file_read(JAVA_KEYSTORE, &store);
     if (r < 0)
-        return r == -EFBIG ? 0 : fail(err, r, "read " JAVA_KEYSTORE);
+        return r == -ENOENT ? 0 : fail(err, r, "read " JAVA_KEYSTORE);
     if (!java_keystore_add(&store, certificates))
         return 0;
     return store.failed ? fail(err, -ENOMEM, "extend " JAVA_KEYSTORE)

@@ -48,8 +48,8 @@ int ext4_mount_file(int file, bool read_only, struct error *err)
         return device;
 
     /* A running sandbox's disk does not survive the host, so flushing it would only cost time. */
-    static const char *const writable_flags[] = {"nobarrier", "noinit_itable", "no_prefetch_block_bitmaps",
-                                                 NULL};
+    static const char *const writable_flags[] = {"nobarrier", "noauto_da_alloc", "noinit_itable",
+                                                 "no_prefetch_block_bitmaps", NULL};
     static const char *const read_only_flags[] = {"ro", NULL};
     autoclose int context = fsopen("ext4", FSOPEN_CLOEXEC);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", path, 0) < 0 ||
