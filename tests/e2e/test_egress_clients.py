@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import trustme
-from harness import PACKAGES, attempt, sh
+from harness import PACKAGES, SANITIZED, attempt, sh
 
 PROGRAMS = Path(__file__).parent / "programs"
 GETS = {"methods": ["GET", "HEAD"]}
@@ -253,6 +253,7 @@ def test_a_callers_variables_win(berm):
     )
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitized agent needs glibc in the image")
 @pytest.mark.parametrize(
     ("files", "roots"),
     [
