@@ -42,9 +42,9 @@ def test_help_has_examples_and_only_real_options(cli, verb):
     for option in set(re.findall(r"--[a-z]+", description)) - {"--json"}:
         complaint = cli(*words, option, "--bogus", "--bogus", status=status).stderr
         assert f"unknown option {option}" not in complaint
-    assert (
-        f"unknown option --bogus (see `berm {verb} --help`)" in cli(*words, "--bogus", status=status).stderr
-    )
+    # A stray argument of `secret set` may be the secret.
+    cause = "history" if verb == "secret set" else "unknown option --bogus"
+    assert f"{cause} (see `berm {verb} --help`)" in cli(*words, "--bogus", status=status).stderr
 
 
 def test_other_verbs_are_refused(cli):

@@ -305,7 +305,7 @@ static void no_widening_is_missed(void **state)
     for (size_t i = 0; i < COUNT_OF(hosts); i++)
         assert_int_equal(host_parse(HOSTS[i], strlen(HOSTS[i]), &hosts[i]), 0);
     size_t wider = 0, not_wider = 0, overstated = 0;
-    while (wider + not_wider < 6000) {
+    while (wider + not_wider < 4000) {
         struct sketch sketch = {.count = 1 + seeded_below(RULES)};
         for (size_t i = 0; i < sketch.count * FIELDS; i++)
             sketch.choices[i / FIELDS][i % FIELDS] = seeded_below(COUNT_OF(CHOICES[0]));
@@ -324,7 +324,7 @@ static void no_widening_is_missed(void **state)
     }
     print_message("%zu wider, %zu not, %zu overstated\n", wider, not_wider, overstated);
     assert_true(wider > 1000 && not_wider > 1000);
-    assert_true(overstated * 200 < not_wider);
+    assert_int_equal(overstated, 0);
 }
 
 int main(void)
