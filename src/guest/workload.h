@@ -13,6 +13,8 @@ must_check int workload_configure(int argc, char **argv, struct error *err);
 /* Runs the function in a new process, and returns once that has executed a program or exited. Until then it
  * may share the caller's memory, and may change its heap and environment. */
 must_check pid_t workload_spawn(void (*become_command)(void *context), void *context);
+
+/* The first step of that function. */
 must_check int workload_enter(struct error *err);
 
 /* The last step before exec. */

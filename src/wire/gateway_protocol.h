@@ -5,18 +5,22 @@
  *
  * Requests, and their results:
  *   attach {sandbox, key, policy, network}   => {"has_sockets": BOOL}
- *       Adds a sandbox, or replaces its `network` (see policy/narrowing.h), in which case the connections
- * that this forbids are closed before the reply. EAGAIN if the gateway has no descriptors to reserve for it.
- *   socket {sandbox}, with a descriptor      The TCP listener or the DNS socket, which replaces any earlier
- * one. detach {sandbox}                         The sandbox has ended. synced {} Detaches every sandbox that
- * this link has not attached. secret.create {key, name, value, metadata?}   => SECRET; EEXIST secret.update
- * {key, name, value, metadata?}   => SECRET; ENOENT. From here on `name` may be an id. secret.get {key, name}
- * => SECRET secret.delete {key, name} secret.list {key, after?, limit}              => {"secrets": [SECRET],
- * "more": BOOL}, in the order of names secret.forget {key}                           Deletes all of a key's.
+ *       Adds a sandbox, or replaces its `network` (see policy/narrowing.h) and closes the connections that
+ *       this forbids. EAGAIN if the gateway has no descriptors to reserve for it.
+ *   socket {sandbox}, with a descriptor      The TCP listener or the DNS socket, in place of any earlier one.
+ *   detach {sandbox}                         The sandbox has ended.
+ *   synced {}                                Detaches every sandbox that this link has not attached.
+ *   ping {}                                  Its reply follows every event that was reported before.
+ *   secret.create {key, name, value, metadata?}   => SECRET; EEXIST
+ *   secret.update {key, name, value, metadata?}   => SECRET; ENOENT. From here on `name` may be an id.
+ *   secret.get {key, name}                        => SECRET
+ *   secret.delete {key, name}
+ *   secret.list {key, after?, limit}              => {"secrets": [SECRET], "more": BOOL}, by name
+ *   secret.forget {key}                           Deletes all of a key's.
  * where SECRET is {id, name, version, metadata, created_ms, updated_ms}.
  *
  * From the gateway:
- *   hello {ca}                       First on every link. What sandboxes are to trust, in PEM: the CA, then upstream.ca_file.
+ *   hello {ca}                       First on every link: the CA and then upstream.ca_file, in PEM.
  *   event {sandbox, event, detail}   For the record. A denial is sent before the workload can learn of it.
  *       egress.denied     {kind: "dns"|"connection"|"request", host, port?, method?, path?, address?, reason}
  *       egress.allowed    {host, port, rule, inspected, method?, path?, secrets?}
@@ -30,8 +34,9 @@
 #define GATEWAY_LINK_SOCKET_NAME "gateway.sock" /* SOCK_SEQPACKET, for the server alone */
 
 /* HTTP, for the admin group. Errors are {"message"}.
- *   GET /secrets => [SECRET]      PUT /secrets/NAME, with the value as its body => 204      DELETE
- * /secrets/NAME */
+ *   GET /secrets => [SECRET]
+ *   PUT /secrets/NAME, with the value as its body => 204
+ *   DELETE /secrets/NAME => 204 */
 #define SECRETS_SOCKET_NAME "secrets.sock"
 
 /* Within the configuration directory, and readable only by root: 32 bytes that seal all that the gateway
