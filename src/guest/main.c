@@ -91,6 +91,8 @@ static int serve(int argc, char **argv, struct error *err)
         commands_step();
         watchers_step();
         r = channels_step();
+        if (r >= 0 && (r = setup_finish(err)) < 0)
+            return r;
     }
     return fail(err, r, "serve the stream");
 }

@@ -16,6 +16,7 @@ static struct {
     struct account default_account;
     char workdir[PATH_MAX];
     struct buffer variables;
+    struct buffer unfinished; /* the certificates and the variables, until setup_finish() */
 } sandbox;
 
 bool root_allowed(void)
@@ -30,7 +31,7 @@ struct reader sandbox_variables(void)
 
 int request_account(const char *user, struct account *ret_account, struct error *err)
 {
-    if (!sandbox.done)
+    if (!sandbox.done || sandbox.unfinished.length > 0)
         return refuse(err, -EINVAL, "the sandbox is not set up");
 
     const char *name = *user ? user : sandbox.default_account.name;
@@ -128,19 +129,31 @@ int operation_setup(struct channel *channel, struct reader *arguments, struct er
     if (r == 0)
         r = replace_file("/etc/resolv.conf", RESOLVER_SETTINGS, err);
     if (r == 0)
-        r = trust_install(certificates, &sandbox.variables, err);
-    if (r == 0)
         r = account_find(*user ? user : "root", &sandbox.default_account, err);
     if (r == 0 && *workdir)
         r = prepare_workdir(workdir, err);
     if (r < 0)
         return r;
 
-    /* Later ones win, so the image and the caller can override those for trust. */
-    buffer_append(&sandbox.variables, variables.data, variables.size);
-    if (sandbox.variables.failed)
+    put_string(&sandbox.unfinished, certificates);
+    put_bytes(&sandbox.unfinished, variables.data, variables.size);
+    if (sandbox.unfinished.failed)
         return fail(err, -ENOMEM, "keep the sandbox's variables");
     sandbox.root_allowed = allow_root;
     sandbox.done = true;
     return CHANNEL_DONE;
+}
+
+int setup_finish(struct error *err)
+{
+    if (sandbox.unfinished.length == 0)
+        return 0;
+    autofree_buffer struct buffer unfinished = sandbox.unfinished;
+    sandbox.unfinished = (struct buffer){0};
+    struct reader rest = {.data = unfinished.data, .size = unfinished.length};
+    int r = trust_install(get_string(&rest), &sandbox.variables, err);
+    /* Later ones win, so the image and the caller can override those for trust. */
+    struct reader variables = get_bytes(&rest);
+    buffer_append(&sandbox.variables, variables.data, variables.size);
+    return r == 0 && sandbox.variables.failed ? fail(err, -ENOMEM, "keep the sandbox's variables") : r;
 }

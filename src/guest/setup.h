@@ -17,3 +17,7 @@ must_check int request_account(const char *user, struct account *ret_account, st
 /* Makes a path absolute: "" is the workdir, and "~" and relative paths start at the account's home. */
 must_check int request_path(const struct account *account, const char *path, char ret_path[PATH_MAX],
                             struct error *err);
+
+/* Installs the certificates, once the answer to the setup is on its way and before the next request is read.
+ * The agent cannot go on if this fails. */
+must_check int setup_finish(struct error *err);

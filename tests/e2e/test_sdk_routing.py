@@ -125,9 +125,10 @@ def test_why_a_sandbox_ended_is_told_only_to_its_tokens_holder(sandbox, client):
     assert client.get("/health", headers=headers | token_of(sandbox)).json()["reason"]["code"] == "killed"
 
 
-def test_a_sandbox_holds_no_listener_and_no_credential(berm, sandbox):
+def test_a_sandbox_holds_no_credential_and_no_listener_but_the_gateways(berm, sandbox):
     tables = "tail -qn +2 /proc/net/tcp /proc/net/udp /proc/net/tcp6 /proc/net/udp6 2>/dev/null; true"
-    assert sh(sandbox, tables) == ""
+    # All are at 198.18.0.2, the gateway's address.
+    assert {row.split()[1] for row in sh(sandbox, tables).splitlines()} == {"020012C6:0001", "020012C6:0035"}
     assert sh(sandbox, "awk '$4 == \"00010000\"' /proc/net/unix") == ""
     visible = sh(sandbox, "env; cat /proc/[0-9]*/{environ,cmdline} 2>/dev/null; true", user="root")
     assert token_of(sandbox)["X-Access-Token"] not in visible
