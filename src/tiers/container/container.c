@@ -111,6 +111,13 @@ static int hear_from_init(int socket, int *ret_fd, struct error *err)
     return 0;
 }
 
+/* If this fails, init has died, and what it said about that is the better message. */
+static void send_to_init(int socket, int mount)
+{
+    if (send_with_fd(socket, "", 1, mount) < 0)
+        (void)shutdown(socket, SHUT_WR);
+}
+
 static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
 {
     int r = disk_create(spec->directory, spec->limits.disk_bytes, err);
@@ -123,21 +130,22 @@ static int mount_new_disk(const struct sandbox_spec *spec, struct error *err)
 static int supply_init(struct container *container, const struct init_plan *plan, int socket,
                        struct error *err)
 {
+    int r = facts_create(&container->facts, plan->host->cgroups.unified, err);
+    if (r < 0)
+        return r;
+    send_to_init(socket, container->facts.mount);
     container->disk_mount = mount_new_disk(plan->spec, err);
     if (container->disk_mount < 0)
         return container->disk_mount;
-    /* If this fails, init has died, and what it said about that is the better message. */
-    if (send_with_fd(socket, "", 1, container->disk_mount) < 0)
-        (void)shutdown(socket, SHUT_WR);
+    send_to_init(socket, container->disk_mount);
 
     struct limits limits = plan->spec->limits;
     limits.millicpus = MIN(limits.millicpus, facts_host_cpu_count() * 1000);
-    int r = cgroup_set_limits(&container->cgroup, &limits, err);
+    r = cgroup_set_limits(&container->cgroup, &limits, err);
     if (r < 0 || (r = hear_from_init(socket, &container->network.namespace, err)) < 0 ||
         (r = network_configure(&container->network, err)) < 0 ||
         (r = hear_from_init(socket, &container->stream, err)) < 0 ||
-        (r = hear_from_init(socket, &container->mount_namespace, err)) < 0 ||
-        (r = hear_from_init(socket, &container->facts.mount, err)) < 0)
+        (r = hear_from_init(socket, &container->mount_namespace, err)) < 0)
         return r;
     return hear_from_init(socket, NULL, err);
 }
@@ -197,7 +205,7 @@ static int set_up(struct container *container, const struct tier_host *host, con
         .spec = spec,
         .cgroup = &container->cgroup,
         .filter = spec->syscalls == SYSCALLS_CUSTOM ? &custom_filter : &builtin_filters[spec->syscalls],
-        .facts = &container->facts,
+        .cpus = &container->facts.cpus,
         .first_id = first_id,
         .user_namespace = user_namespace,
         .cgroup_namespace = cgroup_namespace,

@@ -90,18 +90,22 @@ static int create_stream(const struct init_plan *plan, struct error *err)
     return send_to_keeper(plan, ends[1], err);
 }
 
+static int receive_mount(const struct init_plan *plan, int *ret_mount, struct error *err)
+{
+    char byte;
+    return receive_with_fd(plan->keeper, &byte, 1, ret_mount) == 1
+               ? 0
+               : fail(err, -EPIPE, "receive a mount from the keeper");
+}
+
 static int build_root(const struct init_plan *plan, struct error *err)
 {
-    struct facts facts = *plan->facts;
-    int r = send_to_keeper(plan, open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), err);
-    if (r < 0 || (r = facts_create(&facts, plan->cgroup->host->unified, err)) < 0 ||
-        (r = send_to_keeper(plan, facts.mount, err)) < 0 || (r = root_prepare(plan, facts.mount, err)) < 0)
-        return r;
-
-    char byte;
+    autoclose int facts = -1;
     autoclose int disk = -1;
-    if (receive_with_fd(plan->keeper, &byte, 1, &disk) != 1)
-        return fail(err, -EPIPE, "receive the sandbox's disk");
+    int r = send_to_keeper(plan, open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), err);
+    if (r < 0 || (r = receive_mount(plan, &facts, err)) < 0 || (r = root_prepare(plan, facts, err)) < 0 ||
+        (r = receive_mount(plan, &disk, err)) < 0)
+        return r;
     return root_enter(plan, disk, err);
 }
 
@@ -128,8 +132,7 @@ static int set_resource_limits(const struct init_plan *plan, struct error *err)
     files.rlim_cur = files.rlim_max = MIN(files.rlim_max, OPEN_FILES_MAX);
     const struct rlimit none = {0};
     if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_RTPRIO, &none) < 0 ||
-        setrlimit(RLIMIT_NICE, &none) < 0 ||
-        sched_setaffinity(0, sizeof(plan->facts->cpus), &plan->facts->cpus) < 0)
+        setrlimit(RLIMIT_NICE, &none) < 0 || sched_setaffinity(0, sizeof(*plan->cpus), plan->cpus) < 0)
         return fail_errno(err, "set resource limits");
     return keep_crash_handler_away(err);
 }

@@ -5,7 +5,6 @@
 
 #include "base/buffer.h"
 #include "tiers/cgroup.h"
-#include "tiers/container/facts.h"
 
 /* Where each image is mounted once, for all its sandboxes to share. */
 #define IMAGE_MOUNTS MOUNTS_DIRECTORY "/images"
@@ -24,14 +23,14 @@ struct init_plan {
     const struct sandbox_spec *spec;
     const struct cgroup *cgroup;
     const struct buffer *filter;
-    const struct facts *facts; /* without a mount yet */
+    const cpu_set_t *cpus;
     uid_t first_id;
     int user_namespace;
     int cgroup_namespace;
     int diagnostics;
 
-    /* A packet socket to the keeper. Init sends its network namespace, the agent's stream, its mount
-     * namespace and the mount of the facts, and receives the mount of the disk. Any packet longer than one
+    /* A packet socket to the keeper. Init sends its network namespace, the agent's stream and its mount
+     * namespace, and receives the mount of the facts and then that of the disk. Any packet longer than one
      * byte is a struct init_failure. The socket closes when the agent has been executed. */
     int keeper;
 };
