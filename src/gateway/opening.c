@@ -91,7 +91,7 @@ static int begin_http(struct flow *flow, const struct greeting *greeting)
 
 static int stage_refusing(struct flow *flow)
 {
-    struct greeting greeting;
+    struct greeting greeting = {0};
     int r = look_at_greeting(flow, true, &greeting);
     if (r == FLOW_WAITS && flow_is_overdue(flow))
         return -EPERM;
@@ -131,7 +131,7 @@ static int begin_splicing(struct flow *flow)
 
 static int stage_greeting(struct flow *flow)
 {
-    struct greeting greeting;
+    struct greeting greeting = {0};
     int r = look_at_greeting(flow, true, &greeting);
     if (r != FLOW_MOVED)
         return r;
@@ -157,7 +157,7 @@ int stage_opening(struct flow *flow)
 
 int opening_check_late_greeting(struct flow *flow)
 {
-    struct greeting greeting;
+    struct greeting greeting = {0};
     int r = look_at_greeting(flow, false, &greeting);
     if (r <= FLOW_WAITS)
         return r;
