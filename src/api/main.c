@@ -61,7 +61,8 @@ static int describe_address(struct server *server, const struct listen_address *
     bool tls = api->registry.settings.tls.certificate[0];
     struct host named = certificate_choose_host(&server->certificate, shown);
     bool six = strchr(named.text, ':');
-    if (!format_string(api->url, sizeof(api->url), "%s://%s%s%s:%s", tls ? "https" : "http", six ? "[" : "", named.text, six ? "]" : "", port))
+    if (!format_string(api->url, sizeof(api->url), "%s://%s%s%s:%s", tls ? "https" : "http", six ? "[" : "",
+                       named.text, six ? "]" : "", port))
         return fail(err, -ENAMETOOLONG, "describe the listening address");
     return 0;
 }
@@ -71,9 +72,12 @@ static int listen_on_network(struct server *server, struct error *err)
     struct api *api = &server->api;
     struct listen_address address = api->registry.settings.listen;
     const struct tls_settings *tls = &api->registry.settings.tls;
-    int r = tls->certificate[0] ? certificate_serve(&server->certificate, tls, server->http, api->registry.loop, err) : 0;
+    int r = tls->certificate[0]
+                ? certificate_serve(&server->certificate, tls, server->http, api->registry.loop, err)
+                : 0;
     /* A server that will not listen wants only the certificate's name. */
-    if ((r < 0 && !server->on_demand) || (r = describe_address(server, &address, err)) < 0 || server->on_demand)
+    if ((r < 0 && !server->on_demand) || (r = describe_address(server, &address, err)) < 0 ||
+        server->on_demand)
         return r;
 
     const int on = 1;

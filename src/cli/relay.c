@@ -219,7 +219,8 @@ int relay_before_read(int fd, struct error *err)
     if (relay.signal_thread_due_ms == 0 || relay.stopped)
         return 0;
     int64_t left_ms = relay.signal_thread_due_ms - clock_boot_ms();
-    bool ready = left_ms > 0 && !relay.interrupted && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)left_ms) > 0;
+    bool ready = left_ms > 0 && !relay.interrupted &&
+                 poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)left_ms) > 0;
     return ready ? 0 : start_signal_thread(err);
 }
 

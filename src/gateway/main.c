@@ -62,17 +62,21 @@ static int open_state(struct gateway *gateway, struct error *err)
     return 0;
 }
 
-/* A spliced connection shows the guest the server's own certificate, so it needs the operator's roots too. Only certificates are copied, as the file might hold a key as well. */
+/* A spliced connection shows the guest the server's own certificate, so it needs the operator's roots too.
+ * Only certificates are copied, as the file might hold a key as well. */
 static int list_trusted(struct gateway *gateway, struct error *err)
 {
     struct buffer *trusted = &gateway->trusted;
     buffer_append_string(trusted, buffer_string(&gateway->authority.certificate_pem));
     BIO *file = gateway->upstream.ca_file[0] ? BIO_new_file(gateway->upstream.ca_file, "r") : NULL;
-    for (X509 *certificate; file && (certificate = PEM_read_bio_X509(file, NULL, NULL, NULL)); X509_free(certificate))
+    for (X509 *certificate; file && (certificate = PEM_read_bio_X509(file, NULL, NULL, NULL));
+         X509_free(certificate))
         append_pem(trusted, certificate, NULL);
     BIO_free(file);
     if (trusted->failed || trusted->length > TRUSTED_SIZE_MAX)
-        return refuse(err, -E2BIG, "upstream.ca_file: it has more than about 20 certificates; the system's roots are trusted anyway, so list only your own");
+        return refuse(err, -E2BIG,
+                      "upstream.ca_file: it has more than about 20 certificates; the system's roots are "
+                      "trusted anyway, so list only your own");
     return 0;
 }
 

@@ -100,8 +100,9 @@ static int explain_failure(const SSL *session, const char *host, struct error *e
     if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID)
         return refuse(err, -EPROTO, "cannot trust %s: %s", host, X509_verify_cert_error_string(verdict));
     if (verdict != X509_V_OK)
-        return refuse(err, -EPROTO, "cannot trust %s: %s. For a private CA, set SSL_CERT_FILE to its certificate",
-                      host, X509_verify_cert_error_string(verdict));
+        return refuse(err, -EPROTO,
+                      "cannot trust %s: %s. For a private CA, set SSL_CERT_FILE to its certificate", host,
+                      X509_verify_cert_error_string(verdict));
     return refuse(err, -EPROTO, "TLS with %s failed (%s); does the server's berm.yaml have `tls`?", host,
                   cause ? cause : "the connection closed");
 }
@@ -114,7 +115,8 @@ static int shake_hands(const struct http_client *client, const char *host, struc
             return 0;
         if (outcome(client->session) != -EAGAIN)
             return explain_failure(client->session, host, err);
-        struct pollfd state = {.fd = client->fd, .events = SSL_want_write(client->session) ? POLLOUT : POLLIN};
+        struct pollfd state = {.fd = client->fd,
+                               .events = SSL_want_write(client->session) ? POLLOUT : POLLIN};
         int64_t left_ms = deadline - clock_boot_ms();
         if (left_ms <= 0 || poll(&state, 1, (int)left_ms) == 0)
             return fail(err, -ETIMEDOUT, "start TLS with %s", host);

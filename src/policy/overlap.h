@@ -15,4 +15,5 @@ must_check bool path_patterns_intersect(const char *a, const char *b, json_t *pa
 bool address_range_covers(const struct address_range *outer, const struct address_range *inner);
 
 /* Whether the ranges together hold all of `inner`. */
-bool address_ranges_cover(const struct address_range *ranges, size_t count, const struct address_range *inner);
+bool address_ranges_cover(const struct address_range *ranges, size_t count,
+                          const struct address_range *inner);

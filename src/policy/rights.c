@@ -20,13 +20,15 @@ void rights_report_add(struct rights_report *report, const char *field, const ch
         rights_report_fail(report);
 }
 
-static void compare_isolation(struct rights_report *report, const struct rights *mine, const struct rights *theirs)
+static void compare_isolation(struct rights_report *report, const struct rights *mine,
+                              const struct rights *theirs)
 {
     for (enum isolation tier = mine->policy->isolation; tier < theirs->policy->isolation; tier++)
         rights_report_add(report, "isolation", "run on the %s tier", isolation_name(tier));
 }
 
-static void compare_images(struct rights_report *report, const struct rights *mine, const struct rights *theirs)
+static void compare_images(struct rights_report *report, const struct rights *mine,
+                           const struct rights *theirs)
 {
     const struct policy *policy = mine->policy;
     for (size_t i = 0; i < policy->image_count; i++) {
@@ -44,7 +46,8 @@ static void compare_root(struct rights_report *report, const struct rights *mine
         rights_report_add(report, "root", "become root inside");
 }
 
-static void compare_syscalls(struct rights_report *report, const struct rights *mine, const struct rights *theirs)
+static void compare_syscalls(struct rights_report *report, const struct rights *mine,
+                             const struct rights *theirs)
 {
     enum syscall_profile my_profile = mine->policy->syscalls, their_profile = theirs->policy->syscalls;
     if (my_profile == SYSCALLS_CUSTOM || their_profile == SYSCALLS_CUSTOM)
@@ -65,7 +68,8 @@ static struct quantity millicpus_format(uint64_t millicpus)
     return cpus_format((uint32_t)millicpus);
 }
 
-static void compare_limits(struct rights_report *report, const struct rights *mine, const struct rights *theirs)
+static void compare_limits(struct rights_report *report, const struct rights *mine,
+                           const struct rights *theirs)
 {
     const struct limits *my = &mine->policy->limits, *their = &theirs->policy->limits;
     const struct {
@@ -86,7 +90,8 @@ static void compare_limits(struct rights_report *report, const struct rights *mi
                               limits[i].format(limits[i].theirs).text, limits[i].format(limits[i].mine).text);
 }
 
-static void compare_egress(struct rights_report *report, const struct rights *mine, const struct rights *theirs)
+static void compare_egress(struct rights_report *report, const struct rights *mine,
+                           const struct rights *theirs)
 {
     report_extra_egress(report, &mine->policy->egress, &theirs->policy->egress);
 }

@@ -103,7 +103,8 @@ static void compare_credentials(struct search *search)
             told = true;
         }
     }
-    if (!told && drops_guests_credentials(&search->for_port[THEIRS]) && !drops_guests_credentials(&search->for_port[MINE]))
+    if (!told && drops_guests_credentials(&search->for_port[THEIRS]) &&
+        !drops_guests_credentials(&search->for_port[MINE]))
         found(search, FOUND_OWN_CREDENTIALS, 0);
 }
 
@@ -129,7 +130,9 @@ static void judge_request(struct search *search, const char *path)
     const struct egress_rule *theirs = search->at.other = decide(search, THEIRS, path);
     if (!mine)
         return;
-    search->at.path = json_object_set_new(search->paths, path, json_null()) == 0 ? json_object_iter_key(json_object_iter_at(search->paths, path)) : NULL;
+    search->at.path = json_object_set_new(search->paths, path, json_null()) == 0
+                          ? json_object_iter_key(json_object_iter_at(search->paths, path))
+                          : NULL;
     if (!search->at.path) {
         search->budget = -1;
         return;
@@ -158,7 +161,8 @@ static bool add_path_classes(struct search *search, const char *pattern, json_t 
 
 /* If my rule decides a path by one pattern and theirs by another, the path is in their intersection. The text
  * of that part of the intersection is decided by the same two rules, since an earlier pattern that matched it
- * would match the path too. "*" stands for the paths that no pattern matches, those with dot segments included. */
+ * would match the path too. "*" stands for the paths that no pattern matches, those with dot segments
+ * included. */
 static void divide_paths(struct search *search)
 {
     autojson json_t *classes = json_object();
@@ -166,10 +170,12 @@ static void divide_paths(struct search *search)
     const struct rule_list *mine = &search->for_method[MINE];
     for (size_t i = 0; i < mine->count; i++)
         for (size_t j = 0; j < MAX(mine->items[i]->path_count, 1) && complete; j++)
-            complete = add_path_classes(search, mine->items[i]->path_count > 0 ? mine->items[i]->paths[j] : "*", classes);
+            complete = add_path_classes(
+                search, mine->items[i]->path_count > 0 ? mine->items[i]->paths[j] : "*", classes);
     if (!complete)
         search->budget = -1;
-    for (void *next = json_object_iter(classes); next && search->budget >= 0; next = json_object_iter_next(classes, next))
+    for (void *next = json_object_iter(classes); next && search->budget >= 0;
+         next = json_object_iter_next(classes, next))
         judge_request(search, json_object_iter_key(next));
 }
 
@@ -233,7 +239,8 @@ static bool same_effect(const struct egress_rule *a, const struct egress_rule *b
         if (!same_secret(&a->secrets[i], secret_in(b, a->secrets[i].header)))
             return false;
     return a->secret_count == b->secret_count && a->address_count == b->address_count &&
-           (a->address_count == 0 || memcmp(a->addresses, b->addresses, a->address_count * sizeof(*a->addresses)) == 0) &&
+           (a->address_count == 0 ||
+            memcmp(a->addresses, b->addresses, a->address_count * sizeof(*a->addresses)) == 0) &&
            same_strings(a->methods, a->method_count, b->methods, b->method_count) &&
            same_strings(a->paths, a->path_count, b->paths, b->path_count);
 }
@@ -279,7 +286,8 @@ static unsigned select_port(struct search *search, unsigned port)
             const struct egress_rule *rule = search->for_host[side].items[i];
             bool matches = false;
             search->budget -= (int64_t)rule->port_count;
-            for (const struct port_range *range = rule->ports; range < rule->ports + rule->port_count; range++) {
+            for (const struct port_range *range = rule->ports; range < rule->ports + rule->port_count;
+                 range++) {
                 matches |= range->first <= port && port <= range->last;
                 if (port <= range->last)
                     end = MIN(end, port < range->first ? range->first : range->last + 1U);
@@ -331,11 +339,13 @@ static bool narrower_ranges_fill(struct search *search, const struct address_ran
             const struct egress_rule *rule = &search->egress[side]->rules[i];
             search->budget -= 4 * (int64_t)rule->address_count;
             for (size_t j = 0; !rule->host.text[0] && j < rule->address_count; j++)
-                if (rule->addresses[j].prefix_length > range->prefix_length && address_range_covers(range, &rule->addresses[j]))
+                if (rule->addresses[j].prefix_length > range->prefix_length &&
+                    address_range_covers(range, &rule->addresses[j]))
                     buffer_append(&narrower, &rule->addresses[j], sizeof(*range));
         }
     }
-    return address_ranges_cover((const struct address_range *)narrower.data, narrower.length / sizeof(*range), range);
+    return address_ranges_cover((const struct address_range *)narrower.data, narrower.length / sizeof(*range),
+                                range);
 }
 
 static void judge_hosts_of(struct search *search, const struct egress_rule *rule, json_t *seen)
@@ -346,7 +356,8 @@ static void judge_hosts_of(struct search *search, const struct egress_rule *rule
         const struct address_range *range = &rule->addresses[i];
         if (!is_first(seen, address_range_format(range).text) || narrower_ranges_fill(search, range))
             continue;
-        for (enum standing standing = address_range_may_be_public(range) ? PUBLIC : SPECIAL; standing <= SPECIAL; standing++)
+        for (enum standing standing = address_range_may_be_public(range) ? PUBLIC : SPECIAL;
+             standing <= SPECIAL; standing++)
             judge_host(search, (struct host_class){.range = range}, standing);
     }
 }

@@ -6,7 +6,8 @@ static bool host_covers(const struct host_class *outer, const struct host_class 
 {
     if (inner->pattern)
         return outer->pattern && host_pattern_covers(outer->pattern, inner->pattern);
-    return outer->pattern ? string_equal(outer->pattern->text, "*") : address_range_covers(outer->range, inner->range);
+    return outer->pattern ? string_equal(outer->pattern->text, "*")
+                          : address_range_covers(outer->range, inner->range);
 }
 
 static bool covers_but_for_ports(const struct finding *outer, const struct finding *inner)
@@ -78,18 +79,22 @@ static void append_condition(struct buffer *line, const struct finding *finding)
     case FOUND_CONNECTION:
     case FOUND_REQUEST:
         for (size_t i = 0; finding->host.pattern && i < rule->address_count; i++)
-            buffer_printf(line, "%s%s", i == 0 ? ", at " : " or ", address_range_format(&rule->addresses[i]).text);
+            buffer_printf(line, "%s%s", i == 0 ? ", at " : " or ",
+                          address_range_format(&rule->addresses[i]).text);
         if (finding->kind == FOUND_CONNECTION && finding->other && egress_rule_inspects(finding->other))
             buffer_append_string(line, ", without inspection");
         break;
     case FOUND_ADDRESS:
-        buffer_printf(line, ", at %s", rule->address_count > 0 ? address_range_format(&rule->addresses[finding->index]).text : "any public address");
+        buffer_printf(line, ", at %s",
+                      rule->address_count > 0 ? address_range_format(&rule->addresses[finding->index]).text
+                                              : "any public address");
         break;
     case FOUND_SECRET:
         append_secret(line, "with", &rule->secrets[finding->index]);
         break;
     case FOUND_WITHOUT_SECRET:
-        append_secret(line, "with the guest's own credentials in place of", &finding->other->secrets[finding->index]);
+        append_secret(line, "with the guest's own credentials in place of",
+                      &finding->other->secrets[finding->index]);
         break;
     case FOUND_OWN_CREDENTIALS:
         buffer_append_string(line, ", with the guest's own credentials");
@@ -111,7 +116,9 @@ void findings_report(struct buffer *findings, struct rights_report *report)
         else
             buffer_printf(&line, "%s %s on ", finding->method ? finding->method : "any method",
                           string_equal(finding->path, "*") ? "with any path" : finding->path);
-        buffer_printf(&line, "%s port ", finding->host.pattern ? finding->host.pattern->text : address_range_format(finding->host.range).text);
+        buffer_printf(&line, "%s port ",
+                      finding->host.pattern ? finding->host.pattern->text
+                                            : address_range_format(finding->host.range).text);
         append_ports(&line, finding, all + count);
         append_condition(&line, finding);
 

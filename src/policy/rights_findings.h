@@ -4,7 +4,7 @@
 #include "policy/rights_report.h"
 
 enum finding_kind {
-    FOUND_CONNECTION,     /* not inspected */
+    FOUND_CONNECTION, /* not inspected */
     FOUND_REQUEST,
     FOUND_ADDRESS,        /* `index` in the rule's addresses, or any public one if it has none */
     FOUND_SECRET,         /* `index` in the rule's secrets */

@@ -12,5 +12,7 @@ void rights_report_add(struct rights_report *report, const char *field, const ch
     printf_like(3, 4);
 void rights_report_fail(struct rights_report *report);
 
-void report_extra_egress(struct rights_report *report, const struct egress *mine, const struct egress *theirs);
-void report_extra_syscalls(struct rights_report *report, const struct buffer *mine, const struct buffer *theirs);
+void report_extra_egress(struct rights_report *report, const struct egress *mine,
+                         const struct egress *theirs);
+void report_extra_syscalls(struct rights_report *report, const struct buffer *mine,
+                           const struct buffer *theirs);

@@ -38,7 +38,9 @@ static void note_verdict(struct residue *residue, uint32_t result)
 
 static bool holds(const struct sock_filter *test, uint32_t value)
 {
-    return BPF_OP(test->code) == BPF_JEQ ? value == test->k : BPF_OP(test->code) == BPF_JGE ? value >= test->k : value > test->k;
+    return BPF_OP(test->code) == BPF_JEQ   ? value == test->k
+           : BPF_OP(test->code) == BPF_JGE ? value >= test->k
+                                           : value > test->k;
 }
 
 /* Returns whether this way through the filter goes on. Others are added to `branches`. */
@@ -106,15 +108,19 @@ static bool same_bytes(const struct buffer *a, const struct buffer *b)
 }
 
 /* Every filter refuses the numbers beyond the table, and other architectures. */
-void report_extra_syscalls(struct rights_report *report, const struct buffer *mine, const struct buffer *theirs)
+void report_extra_syscalls(struct rights_report *report, const struct buffer *mine,
+                           const struct buffer *theirs)
 {
     if (same_bytes(mine, theirs))
         return;
     for (uint32_t number = 0; number < SYSCALL_NUMBER_COUNT; number++) {
         struct residue my = residue_of(mine, number), their = residue_of(theirs, number);
-        if (my.may_allow && their.may_refuse && (my.unknown || their.unknown || !same_bytes(&my.tests, &their.tests))) {
+        if (my.may_allow && their.may_refuse &&
+            (my.unknown || their.unknown || !same_bytes(&my.tests, &their.tests))) {
             autofree char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)number);
-            const char *extent = their.may_allow ? ", with other arguments" : my.may_refuse ? ", with some arguments" : "";
+            const char *extent = their.may_allow ? ", with other arguments"
+                                 : my.may_refuse ? ", with some arguments"
+                                                 : "";
             if (name)
                 rights_report_add(report, "syscalls", "call %s%s", name, extent);
             else
