@@ -8,7 +8,7 @@ packages=(
     gcc libc6-dev meson ninja-build pkgconf
     libc-ares-dev libevent-dev libjansson-dev 'libllhttp-dev|node-llhttp' libseccomp-dev libsqlite3-dev libssl-dev
     libmd-dev libmnl-dev libyaml-dev zlib1g-dev
-    ca-certificates debian-archive-keyring e2fsprogs gpg jq mmdebstrap mount sudo
+    ca-certificates debian-archive-keyring e2fsprogs gpg jq mmdebstrap mount patch sudo
 )
 
 say() {

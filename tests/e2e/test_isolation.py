@@ -210,6 +210,7 @@ def test_root_false_leaves_no_way_to_root(berm):
     assert sandbox.files.read("mine") == "text"
 
 
+@pytest.mark.native
 def test_the_limits_of_whoever_started_berm_stay_outside(own_berm):
     def hobble():
         os.nice(3)

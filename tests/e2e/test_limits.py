@@ -151,6 +151,7 @@ def test_disk(berm, folder):
     assert not reason_of(berm, sandbox.sandbox_id, "memory_limit")
 
 
+@pytest.mark.native
 def test_running_out_of_files_is_the_disk_limit_too(berm):
     fill = "python -c \"for i in range(5000): open(f'/tmp/{i}', 'w')\""
     result = berm.run(fill, "--policy", berm.policy(limits={"disk": "16MiB"}))
@@ -226,6 +227,7 @@ def test_a_request_can_narrow_a_limit_but_not_widen_it(berm):
         berm.create(policy, metadata={"berm.memory": "512MiB"})
 
 
+@pytest.mark.native
 def test_a_nearly_full_host_refuses_new_sandboxes(own_berm):
     own_berm.configure(min_free_disk="4TiB")
     own_berm.serve()

@@ -39,7 +39,7 @@ def steps(stride=1):
 
 
 @pytest.mark.host
-@pytest.mark.parametrize("victim", ["server", "launcher"])
+@pytest.mark.parametrize("victim", [pytest.param("server", marks=pytest.mark.native), "launcher"])
 def test_a_live_sandbox_is_adopted_again(own_berm, victim):
     berm = own_berm.serve()
     policy = berm.policy(egress=[{"host": "first.test"}, {"host": "second.test"}])
